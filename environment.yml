@@ -1,0 +1,38 @@
+# Everything that builds, tests and lints Ropewalk. `./dev` installs it into .env/.
+name: ropewalk
+channels:
+  - conda-forge
+dependencies:
+  # Build
+  - cxx-compiler=1.11.0
+  - cmake=4.2
+  - ninja=1.13
+  - ccache=4
+  # Libraries
+  - libtorch=2.10.0=cpu_mkl*
+  - openmpi=5.0
+  - sqlitecpp=3.3.3
+  - yaml-cpp=0.8.0
+  - cli11=2.5
+  - nlohmann_json=3.12
+  - fmt=12
+  - openssl=3
+  - libboost-headers=1.88
+  - prometheus-cpp=1.3.0
+  # Tests and benchmarks
+  - gtest=1.17
+  - python=3.11
+  - pytorch=2.10.0=cpu_mkl*
+  - pytest=9
+  - numpy=2
+  - scipy=1
+  - safetensors=0.8
+  - psutil=7
+  - jsonschema=4
+  - pytest-xdist=3
+  # Lint
+  - clang-format=21
+  - clang-tools=21
+  - ruff=0.16
+  - mypy=2
+  - shellcheck=0.11

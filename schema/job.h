@@ -1,0 +1,70 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+
+#include "support/json.h"
+
+namespace ropewalk {
+
+enum class JobKind : uint8_t { kTrain, kEval };
+NLOHMANN_JSON_SERIALIZE_ENUM(JobKind, {{JobKind::kTrain, "train"}, {JobKind::kEval, "eval"}})
+
+// Raise a kind's version with any change that alters its numbers by more than rounding. Its jobs then run
+// again.
+constexpr int numerics_version(JobKind kind) {
+  switch (kind) {
+    case JobKind::kTrain:
+    case JobKind::kEval:
+      return 1;
+  }
+  return 0;
+}
+
+enum class JobStatus : uint8_t { kPending, kRunning, kDone, kUnsupported, kDiverged, kFailed, kSkipped };
+NLOHMANN_JSON_SERIALIZE_ENUM(JobStatus, {{JobStatus::kPending, "pending"},
+                                         {JobStatus::kRunning, "running"},
+                                         {JobStatus::kDone, "done"},
+                                         {JobStatus::kUnsupported, "unsupported"},
+                                         {JobStatus::kDiverged, "diverged"},
+                                         {JobStatus::kFailed, "failed"},
+                                         {JobStatus::kSkipped, "skipped"}})
+
+// How an attempt at a job ended.
+enum class Outcome : uint8_t {
+  kError,
+  kDone,
+  kDiverged,
+  kStopped,  // As asked, with its progress saved.
+  kAborted,  // Ended by its worker, because the coordinator said so.
+  kCrashed,
+  kStalled,
+  kOutOfMemory,
+  kWeightsLost,  // The parent's checkpoint is missing or damaged.
+};
+NLOHMANN_JSON_SERIALIZE_ENUM(Outcome, {{Outcome::kError, "error"},
+                                       {Outcome::kDone, "done"},
+                                       {Outcome::kDiverged, "diverged"},
+                                       {Outcome::kStopped, "stopped"},
+                                       {Outcome::kAborted, "aborted"},
+                                       {Outcome::kCrashed, "crashed"},
+                                       {Outcome::kStalled, "stalled"},
+                                       {Outcome::kOutOfMemory, "out_of_memory"},
+                                       {Outcome::kWeightsLost, "weights_lost"}})
+
+constexpr bool is_result(Outcome outcome) {
+  return outcome == Outcome::kDone || outcome == Outcome::kDiverged;
+}
+
+template <typename Enum>
+std::string name_of(Enum value) {
+  return Json(value).get<std::string>();
+}
+
+// Losses by position are kept one by one below 512, and in 64 bins for each doubling above.
+constexpr int64_t position_bin_width(int64_t first_position) {
+  return first_position < 512 ? 1 : static_cast<int64_t>(std::bit_floor<uint64_t>(first_position)) / 64;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "schema/job.h"
+#include "schema/settings.h"
+
+namespace ropewalk {
+
+inline constexpr int64_t kByteVocabulary = 256;
+
+// The sizes of a model, and what it costs to run.
+struct ModelShape {
+  explicit ModelShape(const Settings& settings);
+
+  int64_t dim;
+  int64_t layers;
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t ffn_dim;
+  int64_t position_rows;
+  bool is_bf16;
+  bool has_bias;
+
+  int64_t head_dim() const { return dim / heads; }
+  int64_t qkv_dim() const { return (heads + 2 * kv_heads) * head_dim(); }
+  int64_t parameters() const;
+  // Counts the causal half of attention. Training is three times the forward pass.
+  double flops_per_token(JobKind kind, int64_t length) const;
+
+ private:
+  int64_t matrix_parameters() const;
+};
+
+// How one worker gets through its sequences.
+struct MemoryPlan {
+  int64_t micro_batch = 1;
+  bool recompute = false;
+};
+
+// Each level halves the micro-batch; past a micro-batch of 1, training turns to activation checkpointing.
+// Empty when the level asks for more than can be saved. `share` is the most sequences that a worker has at
+// once.
+std::optional<MemoryPlan> plan_memory(const Settings& resources, JobKind kind, int64_t length, int64_t share,
+                                      bool on_gpu, int memory_level);
+
+// An estimate of one engine's peak: of the process on a CPU, and of the device on a GPU.
+double peak_memory_bytes(const ModelShape& shape, JobKind kind, int64_t length, const MemoryPlan& plan,
+                         bool on_gpu);
+
+}  // namespace ropewalk

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+
+#include "support/files.h"
+
+namespace ropewalk {
+
+// Every file name in a run folder.
+class RunFolder {
+ public:
+  explicit RunFolder(const fs::path& root) : root_(fs::weakly_canonical(fs::absolute(root))) {}
+
+  const fs::path& root() const { return root_; }
+  bool exists() const { return fs::exists(results()); }
+
+  // The published, read-only snapshot of the database.
+  fs::path results() const { return root_ / "results.db"; }
+  fs::path report() const { return root_ / "report.html"; }
+  fs::path progress() const { return root_ / "progress.json"; }
+
+  // The owner's folder, with the live database, lies in here.
+  fs::path state() const { return root_ / "state"; }
+  fs::path requests() const { return state() / "requests"; }
+  fs::path corpora() const { return state() / "corpora"; }
+  fs::path corpus(const std::string& key) const { return corpora() / key; }
+  fs::path submission() const { return state() / "submission.json"; }
+  fs::path batch_script() const { return state() / "job.sbatch"; }
+
+  fs::path checkpoints() const { return root_ / "checkpoints"; }
+  fs::path weights(const std::string& job) const { return checkpoints() / (job + ".safetensors"); }
+  fs::path resume_point(const std::string& job) const {
+    return checkpoints() / (job + ".resume.safetensors");
+  }
+
+  fs::path logs() const { return root_ / "logs"; }
+  fs::path job_log(const std::string& job) const { return logs() / (job + ".log"); }
+  fs::path run_log() const { return logs() / "run.log"; }
+  fs::path slurm_log() const { return logs() / "slurm.log"; }
+
+ private:
+  fs::path root_;
+};
+
+}  // namespace ropewalk

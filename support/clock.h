@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <thread>
+
+namespace ropewalk {
+
+// For intervals. It stands still while a laptop sleeps, so no lease expires overnight.
+inline double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+inline double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+inline void sleep_seconds(double seconds) {
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
+
+// Lets something happen at most once per period. It is due at once.
+class Every {
+ public:
+  explicit Every(double period_seconds) : period_seconds_(period_seconds) {}
+
+  bool due() {
+    const double now = steady_seconds();
+    if (now < next_) return false;
+    next_ = now + period_seconds_;
+    return true;
+  }
+
+ private:
+  double period_seconds_;
+  double next_ = 0;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace ropewalk {
+
+namespace fs = std::filesystem;
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  // Throws an error that names the path.
+  Descriptor(const fs::path& path, int flags);
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// A file that appears whole or not at all. Without commit(), nothing is left behind.
+class AtomicFile {
+ public:
+  explicit AtomicFile(fs::path destination);
+  AtomicFile(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  // Syncs the file, renames it into place and syncs its folder.
+  void commit();
+
+  static constexpr std::string_view kTemporarySuffix = ".tmp";
+
+ private:
+  fs::path destination_;
+  fs::path temporary_;
+  Descriptor file_;
+};
+
+// A read-only memory map of a whole file, which must not be empty.
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path);
+  MappedFile(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+// A private temporary folder, removed with this object.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const fs::path path;
+};
+
+// Empty if the file can't be opened.
+std::optional<std::string> read_file(const fs::path& path);
+void write_file(const fs::path& path, std::string_view bytes);
+// For logs: a full disk loses the text and raises no error.
+void append_to_log(const fs::path& path, std::string_view text);
+void sync_path(const fs::path& path);
+// Renames `from`, whose content and new name both survive a power cut.
+void rename_durably(const fs::path& from, const fs::path& to);
+// Differs between calls, processes and hosts.
+std::string unique_name();
+// The folder that holds the running program.
+fs::path program_folder();
+
+}  // namespace ropewalk

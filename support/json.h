@@ -1,0 +1,25 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+#include <string_view>
+
+// Converts a struct to and from JSON. A missing field is an error, never a default.
+#define ROPEWALK_JSON NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE
+
+namespace ropewalk {
+
+using Json = nlohmann::json;
+
+// Bytes that aren't UTF-8 become U+FFFD. Use to_binary where they must survive, as in a path.
+std::string to_text(const Json& value, int indent = -1);
+Json from_text(std::string_view text);
+
+std::string to_binary(const Json& value);
+Json from_binary(std::string_view bytes);
+
+// As a person would write it: no quotes round a string, and 10000 for 10000.0.
+std::string to_label(const Json& value);
+
+}  // namespace ropewalk
