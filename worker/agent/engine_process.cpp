@@ -1,0 +1,55 @@
+#include "worker/agent/engine_process.h"
+
+#include <sys/wait.h>
+
+#include "support/cgroup.h"
+
+namespace ropewalk {
+namespace {
+
+ChildOptions engine_command(const std::string& device, int threads, int socket) {
+  const std::string program =
+      environment_variable("ROPEWALK_ENGINE").value_or(program_folder() / "ropewalk-engine");
+  return {.arguments = {program, "--serve", device, std::to_string(threads)},
+          .environment = {{"OMP_NUM_THREADS", std::to_string(threads)}},
+          .input = socket};
+}
+
+}  // namespace
+
+EngineProcess::EngineProcess(const std::string& device, int threads)
+    : EngineProcess(device, threads, socket_pair()) {}
+
+EngineProcess::EngineProcess(const std::string& device, int threads,
+                             std::pair<Descriptor, Descriptor> sockets)
+    : channel_(std::move(sockets.first)),
+      child_(engine_command(device, threads, sockets.second.number())),
+      cpu_time_is_life_(device == "cpu"),
+      out_of_memory_kills_(ControlGroups().out_of_memory_kills()) {}
+
+std::optional<Ended> EngineProcess::death() {
+  if (!channel_.closed()) return std::nullopt;
+  const std::optional<int> status = child_.status();
+  if (!status) return std::nullopt;
+  // Anybody can send SIGKILL. Only the kernel's own count shows that memory was the reason.
+  if (WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL &&
+      ControlGroups().out_of_memory_kills() > out_of_memory_kills_) {
+    return Ended{.outcome = Outcome::kOutOfMemory,
+                 .error = "the kernel killed the engine for want of memory"};
+  }
+  return Ended{.outcome = Outcome::kCrashed, .error = "the engine " + describe_exit(*status)};
+}
+
+double EngineProcess::silent_seconds() {
+  if (look_timer_.due()) {
+    const int64_t kills = ControlGroups().out_of_memory_kills();
+    const ProcessState now = process_state(child_.id()).value_or(ProcessState{});
+    const bool has_computed = std::exchange(cpu_ticks_, now.cpu_ticks) != now.cpu_ticks;
+    if ((cpu_time_is_life_ && has_computed) || now.state == 'D') note_life();
+    // A kill that our engine has outlived was somebody else's.
+    if (!now.is_dying) out_of_memory_kills_ = kills;
+  }
+  return steady_seconds() - alive_at_;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,83 @@
+#include "worker/data/text.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+// SplitMix64's step.
+uint64_t scramble(uint64_t x) {
+  x += 0x9e3779b97f4a7c15;
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+
+}  // namespace
+
+Text::Text(Corpus corpus, TextSpan span) : corpus_(std::move(corpus)), span_(std::move(span)) {
+  int64_t end = 0;
+  for (const CorpusFile& file : corpus_) file_ends_.push_back(end += file.size);
+  const Corpus planned = corpus_;
+  std::string changed;
+  for (const size_t index : files_in_span()) {
+    corpus_[index] = CorpusFile::stat(planned[index].path);
+    if (corpus_[index] != planned[index]) changed = planned[index].path;
+  }
+  // A file that was only touched or copied back still holds the same text.
+  if (!changed.empty() && digest_of(planned, span_.begin, span_.end) != span_.digest) {
+    fail("{} has changed since the sweep was planned: restore it, or run the sweep file again", changed);
+  }
+}
+
+std::ranges::iota_view<size_t, size_t> Text::files_in_span() const {
+  return std::views::iota(file_at(span_.begin), file_at(span_.end - 1) + 1);
+}
+
+size_t Text::file_at(int64_t offset) const {
+  return std::ranges::upper_bound(file_ends_, offset) - file_ends_.begin();
+}
+
+void Text::verify() const {
+  for (const size_t index : files_in_span()) {
+    const CorpusFile& file = corpus_[index];
+    if (CorpusFile::stat(file.path) != file) fail("{} changed while it was being read", file.path);
+  }
+}
+
+void Text::read(int64_t offset, int64_t count, int64_t* tokens) {
+  // The kernel allows a process about 65,000 maps.
+  constexpr size_t kMaxMappedFiles = 16384;
+  while (count > 0) {
+    const size_t index = file_at(offset);
+    if (mapped_.size() >= kMaxMappedFiles) mapped_.clear();
+    const std::string_view file = mapped_.try_emplace(index, corpus_.at(index).path).first->second.bytes();
+    const int64_t taken = std::min(count, file_ends_[index] - offset);
+    const std::string_view bytes = file.substr(offset - (index == 0 ? 0 : file_ends_[index - 1]), taken);
+    if (std::ssize(bytes) != taken) fail("{} has become shorter", corpus_[index].path);
+    tokens = std::ranges::transform(bytes, tokens, [](unsigned char byte) { return byte; }).out;
+    offset += taken;
+    count -= taken;
+  }
+}
+
+at::Tensor Text::windows(const std::vector<int64_t>& starts, int64_t length) {
+  at::Tensor tokens = at::empty({std::ssize(starts), length + 1}, at::kLong);
+  auto* row = tokens.mutable_data_ptr<int64_t>();
+  for (const int64_t start : starts) {
+    if (start < 0 || start + length >= size()) fail("a window lies outside its text");
+    read(span_.begin + start, length + 1, row);
+    row += length + 1;
+  }
+  return tokens;
+}
+
+int64_t training_start(int64_t seed, int64_t step, int64_t row, int64_t text_size, int64_t length) {
+  return static_cast<int64_t>(scramble(scramble(scramble(seed) + step) + row) % (text_size - length));
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <ranges>
+#include <vector>
+
+#include "schema/corpus.h"
+
+namespace ropewalk {
+
+// A span of a corpus as tokens. Files are memory-mapped, so its size costs no RAM.
+class Text {
+ public:
+  // Throws if the text is no longer what the sweep was planned with.
+  Text(Corpus corpus, TextSpan span);
+
+  int64_t size() const { return span_.size(); }
+
+  // [starts, length + 1] on the CPU: `length` inputs from each start, and the last one's target.
+  at::Tensor windows(const std::vector<int64_t>& starts, int64_t length);
+
+  // Throws if a file has changed since. Call it before saving anything that was computed from the text.
+  void verify() const;
+
+ private:
+  std::ranges::iota_view<size_t, size_t> files_in_span() const;
+  size_t file_at(int64_t offset) const;
+  void read(int64_t offset, int64_t count, int64_t* tokens);
+
+  Corpus corpus_;
+  TextSpan span_;
+  std::vector<int64_t> file_ends_;
+  std::map<size_t, MappedFile> mapped_;
+};
+
+// Where sequence `row` of a step's batch starts. It depends on nothing else, so a batch is the same however
+// it is split among workers and micro-batches, and after any resume.
+int64_t training_start(int64_t seed, int64_t step, int64_t row, int64_t text_size, int64_t length);
+
+}  // namespace ropewalk

@@ -1,0 +1,109 @@
+#include "worker/engine/attempt.h"
+
+#include <ATen/ops/tensor.h>
+
+#include "support/errors.h"
+#include "worker/engine/device.h"
+
+namespace ropewalk {
+namespace {
+
+Corpus read_corpus(const fs::path& path) {
+  const std::optional<std::string> bytes = read_file(path);
+  if (!bytes) fail("{} is missing: run the sweep file again", path.string());
+  return from_binary(*bytes);
+}
+
+std::unique_ptr<Collective> join_gang(const Task& task, at::Device device, WorkerLink& link) {
+  if (task.gang.size() == 1) return std::make_unique<Collective>();
+  std::unique_ptr<Collective> relayed = make_relayed_collective(link, task.attempt);
+  if (device.is_cpu()) return relayed;
+  return make_nccl_collective(*relayed, task.member, static_cast<int>(task.gang.size()), device);
+}
+
+}  // namespace
+
+Attempt::Attempt(Task task, at::Device device, WorkerLink& link)
+    : task_(std::move(task)),
+      folder_(task_.folder),
+      device_(device),
+      link_(link),
+      text_(read_corpus(folder_.corpus(task_.text.corpus)), task_.text),
+      gang_(join_gang(task_, device, link)),
+      progress_{.attempt = task_.attempt} {}
+
+std::pair<int64_t, int64_t> Attempt::share_of(int64_t count) const {
+  return {count * task_.member / members(), count * (task_.member + 1) / members()};
+}
+
+MemoryPlan Attempt::memory_plan(int64_t length, int64_t sequences) const {
+  const auto plan =
+      plan_memory(settings(), task_.kind, length, sequences, device_.is_cuda(), task_.memory_level);
+  if (!plan) {
+    fail("out of memory, even with one sequence at a time{}",
+         task_.kind == JobKind::kEval ? "" : " and activation checkpointing");
+  }
+  log_line(fmt::format("micro-batch {}{}", plan->micro_batch,
+                       plan->recompute ? ", activation checkpointing" : ""));
+  return *plan;
+}
+
+std::optional<Checkpoint> Attempt::load_resume_point() {
+  std::optional<Checkpoint> point;
+  try {
+    if (fs::exists(folder_.resume_point(task_.job)))
+      point = load_checkpoint(folder_.resume_point(task_.job), device_);
+  } catch (const DamagedCheckpoint& damage) {
+    log_line(fmt::format("{}; starting from the beginning", damage.what()));
+  }
+  if (point &&
+      (point->state.at("job") != task_.job || point->state.at("parent_weights") != task_.parent_weights)) {
+    point.reset();
+  }
+  // A file system's cache can show members different files. Going on from there would mix two models.
+  const double own = point ? std::stoi(point->digest.substr(0, 7), nullptr, 16) + 1 : 0;
+  const Tensor total = at::tensor({own}, at::kDouble).to(device_);
+  gang_->sum(total);
+  if (total.item<double>() != own * static_cast<double>(members()))
+    fail("the gang's members read different checkpoints");
+  if (point) progress_.fraction = progress_.resumed_fraction = point->state.at("fraction");
+  return point;
+}
+
+bool Attempt::carry_on(double fraction, int64_t new_tokens, const std::function<Checkpoint()>& state) {
+  tokens_ += new_tokens;
+  progress_.fraction = fraction;
+  progress_.tokens_per_second = static_cast<double>(tokens_) / (steady_seconds() - began_at_);
+  const WorkerLink::Orders orders = link_.take_orders();
+  const bool is_due = steady_seconds() - saved_at_ >= settings().number("resources.checkpoint_seconds");
+  // Every member holds the whole state, so the leader can save it without the others knowing.
+  if (!is_leader() || fraction >= 1 || !(is_due || orders.checkpoint || orders.stop)) {
+    show_life();
+    return true;
+  }
+  text_.verify();
+  Checkpoint point = state();
+  point.state["fraction"] = fraction;
+  point.state["job"] = task_.job;
+  point.state["parent_weights"] = task_.parent_weights;
+  save_checkpoint(folder_.resume_point(task_.job), point.tensors, point.state);
+  saved_at_ = steady_seconds();
+  progress_.saved = true;
+  report();
+  return !orders.stop;
+}
+
+void Attempt::show_life() {
+  if (report_timer_.due()) report();
+}
+
+void Attempt::report() {
+  progress_.memory_bytes = memory_in_use_bytes(device_);
+  link_.send(Packet::of(progress_));
+  progress_.saved = false;
+  progress_.steps.clear();
+}
+
+void log_line(const std::string& line) { fmt::print(stderr, "{}\n", line); }
+
+}  // namespace ropewalk

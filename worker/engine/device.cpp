@@ -1,0 +1,93 @@
+#include "worker/engine/device.h"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <malloc.h>
+#include <torch/headeronly/version.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "support/build_info.h"
+
+#if ROPEWALK_CUDA
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAFunctions.h>
+#include <nccl.h>
+#endif
+
+namespace ropewalk {
+namespace {
+
+std::string processor_name() {
+  std::ifstream lines("/proc/cpuinfo");
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
+  }
+  return "cpu";
+}
+
+#if ROPEWALK_CUDA
+void describe_gpu(at::Device device, bool is_bf16, Started& started) {
+  cudaDeviceProp properties{};
+  int kilohertz = 0;
+  int nccl = 0;
+  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, device.index()));
+  C10_CUDA_CHECK(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, device.index()));
+  ncclGetVersion(&nccl);
+  started.device_name = properties.name;
+  started.versions["cuda"] = CUDART_VERSION;
+  started.versions["nccl"] = nccl;
+  // FLOPs per multiprocessor and cycle, for the A100's generation and the H100's.
+  const int capability = properties.major * 10 + properties.minor;
+  const double per_cycle = capability == 80   ? (is_bf16 ? 2048 : 128)
+                           : capability == 90 ? (is_bf16 ? 4096 : 256)
+                                              : 0;
+  started.peak_flops = per_cycle * properties.multiProcessorCount * kilohertz * 1e3;
+}
+#endif
+
+}  // namespace
+
+at::Device open_device(const std::string& name, int threads) {
+  // By default glibc returns each step's activations to the kernel, and faults them in again for the next.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  at::set_num_threads(threads);
+  const at::Device device(name);
+#if ROPEWALK_CUDA
+  if (device.is_cuda()) {
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    c10::cuda::set_device(device.index(), /*force=*/true);
+  }
+#endif
+  return device;
+}
+
+Started describe_device([[maybe_unused]] at::Device device, [[maybe_unused]] bool is_bf16) {
+  static const std::string processor = processor_name();
+  Started started{
+      .device_name = processor,
+      .threads = at::get_num_threads(),
+      .versions = {{"ropewalk", kVersion}, {"libtorch", TORCH_VERSION}, {"compiler", __VERSION__}}};
+#if ROPEWALK_CUDA
+  if (device.is_cuda()) describe_gpu(device, is_bf16, started);
+#endif
+  return started;
+}
+
+double memory_in_use_bytes([[maybe_unused]] at::Device device) {
+#if ROPEWALK_CUDA
+  if (device.is_cuda()) {
+    return static_cast<double>(
+        c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).reserved_bytes[0].current);
+  }
+#endif
+  double pages = 0;
+  double resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> resident_pages;
+  return resident_pages * getpagesize();
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,64 @@
+#include "worker/engine/engine.h"
+
+#include <c10/util/Exception.h>
+
+#include "support/errors.h"
+#include "worker/engine/device.h"
+#include "worker/evaluate/loss.h"
+#include "worker/train/trainer.h"
+
+namespace ropewalk {
+namespace {
+
+// Only CUDA's allocator has an error type of its own.
+bool is_allocation_failure(const std::exception& error) {
+  const std::string_view text = error.what();
+  const auto* system = dynamic_cast<const std::system_error*>(&error);
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+         dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+         (system != nullptr && system->code() == std::errc::not_enough_memory) ||
+         text.find("can't allocate memory") != std::string::npos ||
+         text.find("CUDA error: out of memory") != std::string::npos ||
+         text.find("CUBLAS_STATUS_ALLOC_FAILED") != std::string::npos;
+}
+
+}  // namespace
+
+Outcome Engine::run(const Task& task) {
+  Ended ended;
+  try {
+    ended = carry_out(task);
+  } catch (const DamagedCheckpoint& damage) {
+    ended = {.outcome = Outcome::kWeightsLost, .error = damage.what()};
+  } catch (const std::exception& error) {
+    const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+    ended = {.outcome = is_allocation_failure(error) ? Outcome::kOutOfMemory : Outcome::kError,
+             .error = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what()};
+  }
+  ended.attempt = task.attempt;
+  link_.send(Packet::of(ended));
+  // Leaving a gang that has fallen apart could hang.
+  if (is_result(ended.outcome)) attempt_.reset();
+  return ended.outcome;
+}
+
+Ended Engine::carry_out(const Task& task) {
+  Started started = describe_device(device_, task.settings.word("precision") == "bf16");
+  started.attempt = task.attempt;
+  link_.send(Packet::of(started));
+  if (held_.digest != task.parent_weights) held_ = {};
+  Attempt& attempt = attempt_.emplace(task, device_, link_);
+  return task.kind == JobKind::kTrain ? train(attempt) : evaluate_loss(attempt, parent_weights(task));
+}
+
+const NamedTensors& Engine::parent_weights(const Task& task) {
+  if (held_.tensors.empty()) {
+    const fs::path path = RunFolder(task.folder).weights(task.parent);
+    held_ = load_checkpoint(path, device_);
+    if (held_.digest != task.parent_weights)
+      fail<DamagedCheckpoint>("{} holds other weights than were recorded", path.string());
+  }
+  return held_.tensors;
+}
+
+}  // namespace ropewalk

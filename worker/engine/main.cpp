@@ -1,0 +1,55 @@
+#include <unistd.h>
+
+#include <fstream>
+
+#include "support/errors.h"
+#include "support/hardware.h"
+#include "support/process.h"
+#include "worker/engine/device.h"
+#include "worker/engine/engine.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr const char* kUsage =
+    "Usage: ropewalk-engine TASK.json [DEVICE [THREADS]]\n"
+    "Runs one task alone, as under a debugger. `ropewalk logs JOB --task` prints a task.\n";
+
+// The worker passes its socket as standard input.
+[[noreturn]] void serve(at::Device device) {
+  // When memory runs out, the kernel should take the process whose death costs least.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  WorkerLink link{Descriptor(STDIN_FILENO)};
+  Engine engine(device, link);
+  while (is_result(engine.run(link.await(Task::kType).body))) {
+  }
+  std::_Exit(1);
+}
+
+int run_alone(const fs::path& path, at::Device device) {
+  const std::optional<std::string> text = read_file(path);
+  if (!text) fail("can't read {}\n{}", path.string(), kUsage);
+  Task task = from_text(*text);
+  task.gang = {0};
+  task.member = 0;
+  WorkerLink link;
+  return is_result(Engine(device, link).run(task)) ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace ropewalk
+
+int main(int argc, char** argv) try {
+  using namespace ropewalk;
+  catch_signal(SIGUSR1);
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.empty() || arguments[0] == "--help") fail("no task is given\n{}", kUsage);
+  const at::Device device =
+      open_device(arguments.size() > 1 ? arguments[1] : "cpu",
+                  arguments.size() > 2 ? std::stoi(arguments[2]) : detect_hardware().cores);
+  if (arguments[0] == "--serve") serve(device);
+  return run_alone(arguments[0], device);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "ropewalk-engine: %s\n", error.what());
+  return 2;
+}

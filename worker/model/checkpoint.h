@@ -1,0 +1,30 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "support/files.h"
+#include "support/json.h"
+#include "worker/model/parameters.h"
+
+namespace ropewalk {
+
+// A safetensors file whose metadata holds our own state and a digest of everything else in it.
+struct Checkpoint {
+  NamedTensors tensors;
+  Json state;
+  std::string digest;
+};
+
+class DamagedCheckpoint : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The file appears whole or not at all. Returns its digest.
+std::string save_checkpoint(const fs::path& path, const NamedTensors& tensors, const Json& state);
+
+// Throws DamagedCheckpoint if the file is missing or differs in any way from what was saved.
+Checkpoint load_checkpoint(const fs::path& path, at::Device device);
+
+}  // namespace ropewalk

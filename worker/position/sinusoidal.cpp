@@ -1,0 +1,37 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/stack.h>
+
+#include <cmath>
+
+#include "worker/position/encoding.h"
+
+namespace ropewalk {
+namespace {
+
+// As in the 2017 Transformer: sine in slot 2i and cosine in slot 2i + 1, added to embeddings scaled by the
+// root of the width. Unscaled, they would be swamped by the position signal.
+class Sinusoidal : public PositionEncoding {
+ public:
+  explicit Sinusoidal(const EncodingSetup& setup) : scale_(std::sqrt(setup.shape.dim)) {
+    std::vector<double> frequencies;
+    for (int slot = 0; slot < setup.shape.dim; slot += 2) {
+      frequencies.push_back(std::pow(1e4, -slot / static_cast<double>(setup.shape.dim)));
+    }
+    const Tensor angles = angle_table(setup.length, frequencies);
+    table_ = at::stack({angles.sin(), angles.cos()}, -1).flatten(1).to(setup.device, at::kFloat);
+  }
+
+  Tensor embed(const Tensor& x) const override { return x * scale_ + table_.narrow(0, 0, x.size(1)); }
+
+ private:
+  double scale_;
+  Tensor table_;
+};
+
+}  // namespace
+
+std::unique_ptr<PositionEncoding> make_sinusoidal(const EncodingSetup& setup) {
+  return std::make_unique<Sinusoidal>(setup);
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,45 @@
+#include "worker/train/adamw.h"
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <cmath>
+#include <numbers>
+
+namespace ropewalk {
+
+AdamW::AdamW(const NamedTensors& parameters, double weight_decay, const NamedTensors& saved)
+    : matrices_{weight_decay} {
+  for (const auto& [name, parameter] : parameters) {
+    const auto moment = [&](const std::string& key) {
+      return state_[key] = saved.empty() ? at::zeros_like(parameter) : saved.at(key);
+    };
+    Group& group = parameter.dim() == 2 ? matrices_ : gains_;
+    group.parameters.push_back(parameter);
+    group.gradients.push_back(parameter.grad());
+    group.means.push_back(moment("adam.mean." + name));
+    group.squares.push_back(moment("adam.square." + name));
+  }
+}
+
+void AdamW::update(int64_t step, double lr) {
+  const at::NoGradGuard no_grad;
+  const Tensor count = at::full({}, step + 1, matrices_.gradients.at(0).options());
+  for (const Group* group : {&matrices_, &gains_}) {
+    at::_fused_adamw_(group->parameters, group->gradients, group->means, group->squares, {},
+                      std::vector(group->parameters.size(), count), lr, 0.9, 0.95, group->weight_decay, 1e-8,
+                      /*amsgrad=*/false, /*maximize=*/false);
+  }
+}
+
+double learning_rate(const Settings& settings, int64_t step) {
+  const auto at = static_cast<double>(step);
+  const double warmup = settings.number("train.warmup");
+  const double rise = at + 1 < warmup ? (at + 1) / warmup : 1;
+  const double progress = std::max(at - warmup, 0.0) / std::max(settings.number("train.steps") - warmup, 1.0);
+  return settings.number("train.lr") * rise * (0.55 + 0.45 * std::cos(std::numbers::pi * progress));
+}
+
+}  // namespace ropewalk
