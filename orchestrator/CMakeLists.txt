@@ -1,0 +1,22 @@
+find_package(CLI11 2.3 REQUIRED)
+find_package(prometheus-cpp REQUIRED)
+find_package(SQLiteCpp REQUIRED)
+find_package(yaml-cpp 0.8 REQUIRED)
+find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
+
+add_folder_library(orchestrator cli cluster report schedule store sweep)
+target_include_directories(orchestrator SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
+target_link_libraries(orchestrator PUBLIC network SQLiteCpp yaml-cpp::yaml-cpp prometheus-cpp::pull)
+add_executable(ropewalk cli/main.cpp)
+target_link_libraries(ropewalk PRIVATE orchestrator CLI11::CLI11)
+
+# Compiles text files into the program, for embedded.h.
+file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/migrations/*.sql cli/*.yaml report/page/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded})
+foreach(path ${embedded})
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} text)
+  string(APPEND embedded_entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+configure_file(embedded.cpp.in embedded.cpp @ONLY)
+target_sources(orchestrator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "orchestrator/cluster/slurm.h"
+#include "orchestrator/cluster/supervisor.h"
+#include "orchestrator/store/scores.h"
+
+// Each command returns its exit status, or throws InputError for a status of 2.
+namespace ropewalk::cli {
+
+inline constexpr int kFailed = 1;
+inline constexpr int kBadInput = 2;
+inline constexpr int kInterrupted = 130;
+
+// What the command line gave. Each command reads the fields that it offers.
+struct Options {
+  // The positional argument: a sweep file, a name, a job or SQL.
+  std::string argument;
+  std::string out;
+  std::string sweep;
+  std::string format = "table";
+  std::vector<std::string> overrides;
+  bool all_jobs = false;
+  bool dry_run = false;
+  bool update = false;
+  bool watch = false;
+  bool task = false;
+  bool here = false;
+  bool weights = false;
+  bool schema = false;
+  double gpu_memory_gb = 0;
+  RunOptions run;
+  BatchOptions batch;
+
+  ScoreQuery scores;
+  std::vector<std::string> with;
+  bool pivot = false;
+  bool best = false;
+
+  bool is_for_reading() const { return format != "csv" && format != "json"; }
+};
+
+int init(const Options& options);
+int plan(const Options& options);
+int run(const Options& options);
+int submit(const Options& options);
+int batch_job(const Options& options);
+int status(const Options& options);
+int logs(const Options& options);
+int cancel(const Options& options);
+int retry(const Options& options);
+int clean(const Options& options);
+int results(const Options& options);
+int query(const Options& options);
+int settings(const Options& options);
+
+}  // namespace ropewalk::cli

@@ -1,0 +1,92 @@
+#include "orchestrator/cli/common.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "orchestrator/report/render.h"
+#include "orchestrator/store/requests.h"
+#include "support/clock.h"
+
+namespace ropewalk::cli {
+
+RunFolder folder_for(const Options& options, const std::string& sweep_name) {
+  std::string safe = sweep_name;
+  std::ranges::replace_if(
+      safe,
+      [](unsigned char byte) { return byte < 0x80 && std::isalnum(byte) == 0 && byte != '-' && byte != '.'; },
+      '_');
+  if (safe.starts_with('.') || safe.starts_with('-')) safe[0] = '_';
+  RunFolder folder(options.out.empty() ? fs::path("runs") / safe : fs::path(options.out));
+  if (fs::exists(folder.root()) && !fs::is_directory(folder.root()))
+    fail<InputError>("{} is not a folder", folder.root().string());
+  return folder;
+}
+
+RunFolder existing_folder(const Options& options) {
+  if (!options.out.empty()) return RunFolder(options.out);
+  std::set<std::string> found;
+  std::error_code absent;
+  for (const fs::path& path : fs::directory_iterator("runs", absent)) {
+    if (RunFolder(path).exists()) found.insert(path);
+  }
+  if (found.size() == 1) return RunFolder(*found.begin());
+  if (found.empty() && RunFolder(".").exists()) return RunFolder(".");
+  if (found.empty()) fail<InputError>("there is no run folder under runs/; name one with --out");
+  fail<InputError>("choose a run folder with --out: {}", fmt::join(found, ", "));
+}
+
+SweepProgress chosen_sweep(const Options& options, Snapshot& snapshot) {
+  const std::vector<SweepProgress> sweeps = snapshot.sweeps();
+  std::vector<std::string> names;
+  for (const SweepProgress& sweep : sweeps) {
+    if (sweep.name == options.sweep || (options.sweep.empty() && sweeps.size() == 1)) return sweep;
+    names.push_back(sweep.name);
+  }
+  fail<InputError>("choose one of this folder's sweeps with --sweep: {}", fmt::join(names, ", "));
+}
+
+Target target_for(const RunFolder& folder, const Hardware& hardware) {
+  std::string precision = folder.exists() ? Snapshot(folder).auto_precision() : "";
+  if (precision.empty()) precision = hardware.has_bf16 ? "bf16" : "fp32";
+  return {precision, hardware.gpus > 0};
+}
+
+int64_t store_plan(const RunFolder& folder, const Plan& plan) {
+  Store store(folder);
+  // An older update that nobody carried out must not undo this one later.
+  Requests(folder).apply_changes(store);
+  const int64_t sweep = store.add_plan(plan);
+  store.publish();
+  return sweep;
+}
+
+void await_request(const RunFolder& folder, const fs::path& request) {
+  // Opening the file makes NFS ask its server.
+  for (; std::ifstream(request); sleep_seconds(0.1)) {
+    if (current_owner(folder)) continue;
+    try {
+      Store store(folder);
+      Requests(folder).apply_changes(store);
+    } catch (const FolderInUse&) {
+      continue;
+    }
+  }
+}
+
+std::string command_line(const std::string& command, const RunFolder& folder) {
+  const fs::path relative = fs::proximate(folder.root());
+  return fmt::format("ropewalk {} --out {}", command,
+                     shell_line({relative.string().starts_with("..") ? folder.root() : relative}));
+}
+
+void print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail_with_errno("can't write the output");
+}
+
+void remark(const std::string& text) { std::fputs((printable(text) + "\n").c_str(), stderr); }
+
+}  // namespace ropewalk::cli

@@ -1,0 +1,23 @@
+#include "orchestrator/cli/common.h"
+#include "orchestrator/embedded.h"
+
+namespace ropewalk::cli {
+
+int init(const Options& options) {
+  fs::path path = options.argument.empty() ? "sweep" : options.argument;
+  if (path.extension() != ".yaml" && path.extension() != ".yml") path += ".yaml";
+  if (fs::exists(fs::symlink_status(path))) fail<InputError>("{} exists already", path.string());
+  std::string text = embedded_files().at("starter.yaml");
+  // A JSON string is a YAML string.
+  const auto fill = [&](std::string_view blank, const std::string& value) {
+    text.replace(text.find(blank), blank.size(), to_text(value));
+  };
+  fill("<text>", program_folder().parent_path() / "share/ropewalk/cmake-manual");
+  fill("<name>", path.stem());
+  fs::create_directories(fs::absolute(path).parent_path());
+  write_file(path, text);
+  remark(fmt::format("Wrote {}. Run it with: ropewalk run {}", path.string(), shell_line({path})));
+  return 0;
+}
+
+}  // namespace ropewalk::cli

@@ -1,0 +1,225 @@
+#include <CLI/CLI.hpp>
+
+#include "orchestrator/cli/common.h"
+#include "orchestrator/cluster/coordinator.h"
+#include "orchestrator/cluster/launcher.h"
+#include "support/build_info.h"
+
+namespace ropewalk::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version",
+                          fmt::format("ropewalk {}{}", kVersion, ROPEWALK_CUDA ? " (CUDA)" : ""));
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "To start:\n  ropewalk init\n  ropewalk run sweep.yaml\n\n"
+        "Exit status: 0 every job has a result, 1 some job failed, 2 bad input, 130 interrupted.");
+    add_starting_commands();
+    add_managing_commands();
+    add_reading_commands();
+    add_internal_commands();
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadInput;
+    }
+    if (chosen_) return chosen_(options_);
+    std::fputs(app_.help().c_str(), stderr);
+    return kBadInput;
+  }
+
+ private:
+  using Action = std::function<int(const Options&)>;
+
+  CLI::App& add(const std::string& name, const std::string& description, const Action& action,
+                const std::string& example = "") {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command.callback([this, action] { chosen_ = action; });
+    command.footer(example.empty() ? "" : "Example:\n  ropewalk " + name + " " + example);
+    return command;
+  }
+
+  static CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
+                                     std::vector<std::string>& values, const std::string& help) {
+    // One at a time, so that CLI11 doesn't split a value that looks like [a,b].
+    return command
+        .add_option_function<std::string>(
+            name, [&values](const std::string& value) { values.push_back(value); }, help)
+        ->trigger_on_parse();
+  }
+
+  void add_out(CLI::App& command) {
+    command.add_option("--out", options_.out, "The run folder (default: under runs/)")->type_name("DIR");
+  }
+
+  void add_format(CLI::App& command) {
+    command.add_option("--format", options_.format, "How to print")
+        ->transform(CLI::IsMember({"table", "csv", "json", "markdown", "latex"}, CLI::ignore_case));
+  }
+
+  void add_sweep_file(CLI::App& command) {
+    command.add_option("SWEEP", options_.argument, "The sweep file")->required();
+    add_repeatable(command, "--set", options_.overrides, "Override a key; the value is YAML")
+        ->type_name("KEY=VALUE");
+    add_out(command);
+  }
+
+  static void add_workers(CLI::App& command, int& workers, std::string& launcher) {
+    command.add_option("--workers", workers, "Workers in all (default: one per GPU, else per core)")
+        ->check(CLI::Range(1, 65536));
+    command.add_option("--launcher", launcher, "What starts the ranks under Slurm (default: mpirun)")
+        ->check(CLI::IsMember({"mpirun", "srun"}));
+  }
+
+  void add_run_options(CLI::App& command) {
+    add_workers(command, options_.run.workers, options_.run.launcher);
+    command.add_option("--hostfile", options_.run.hostfile, "Hosts to run on, as lines of HOST [slots=N]")
+        ->type_name("FILE");
+    add_format(command);
+  }
+
+  void add_gpu_memory(CLI::App& command) {
+    command
+        .add_option("--gpu-memory", options_.gpu_memory_gb, "Check that each job fits a GPU of this many GB")
+        ->check(CLI::PositiveNumber);
+  }
+
+  void add_starting_commands() {
+    add("init", "Write a starter sweep that runs as it is", init, "bases")
+        .add_option("NAME", options_.argument, "Writes NAME.yaml (default: sweep)");
+
+    CLI::App& planning =
+        add("plan", "Check a sweep, and show its jobs and cost", plan, "sweep.yaml --set train.steps=100");
+    add_sweep_file(planning);
+    add_format(planning);
+    add_gpu_memory(planning);
+    planning.add_flag("--jobs", options_.all_jobs, "List every job, however many");
+
+    CLI::App& running =
+        add("run", "Run a sweep, or resume it", run, "sweep.yaml --set 'train.seed=[0, 1, 2]'");
+    add_sweep_file(running);
+    add_run_options(running);
+
+    CLI::App& submitting = add("submit", "Hand a sweep to Slurm", submit,
+                               "sweep.yaml --nodes 2 --gpus-per-node 8 --time 1-0 -- --qos=long");
+    BatchOptions& batch = options_.batch;
+    add_sweep_file(submitting);
+    submitting.add_option("--nodes", batch.nodes, "Nodes")->check(CLI::Range(1, 65536));
+    submitting.add_option("--gpus-per-node", batch.gpus_per_node, "GPUs on each node")
+        ->check(CLI::Range(0, 64));
+    add_workers(submitting, batch.workers, batch.launcher);
+    add_gpu_memory(submitting);
+    submitting.add_option("--time", batch.time,
+                          "Slurm's time limit. Before it, the job saves its progress and requeues");
+    submitting.add_option("--partition", batch.partition, "Slurm's partition");
+    submitting.add_option("--account", batch.account, "Slurm's account");
+    submitting.add_flag("--dry-run", options_.dry_run, "Print the batch script and change nothing");
+    submitting.add_flag("--update", options_.update,
+                        "Hand an edited sweep to the job that is queued or running");
+    submitting.add_option("SBATCH_FLAGS", batch.sbatch_flags, "Other flags for sbatch, after --");
+  }
+
+  void add_managing_commands() {
+    CLI::App& watching = add("status", "Show progress, the ETA and failures", status, "--watch");
+    add_out(watching);
+    add_format(watching);
+    watching.add_flag("--watch", options_.watch, "Keep showing it until the run ends");
+    watching.add_flag("--jobs", options_.all_jobs, "List every job");
+
+    CLI::App& logging = add("logs", "Print a job's log, or the run's", logs, "3fa9");
+    add_out(logging);
+    logging.add_option("JOB", options_.argument, "A job's name, or its first few characters");
+    logging.add_flag("--task", options_.task, "Print the job as ropewalk-engine takes it");
+
+    add_out(add("cancel", "Save progress and stop", cancel, "--out runs/bases"));
+
+    CLI::App& retrying = add("retry", "Run failed jobs again", retry, "--out runs/bases");
+    add_out(retrying);
+    add_run_options(retrying);
+    retrying.add_option("--sweep", options_.sweep, "Which of the folder's sweeps");
+    retrying.add_flag("--here", options_.here, "Run here, although the sweep was submitted to Slurm");
+
+    CLI::App& cleaning =
+        add("clean", "Free disk: remove checkpoints that no sweep needs", clean, "--weights --dry-run");
+    add_out(cleaning);
+    cleaning.add_flag("--weights", options_.weights, "Also those of models whose evaluations are all done");
+    cleaning.add_flag("--dry-run", options_.dry_run, "Only list them");
+  }
+
+  void add_reading_commands() {
+    CLI::App& reading = add("results", "Show means and 95% intervals", results,
+                            "--pivot --where encoding=rope --baseline scaling=none");
+    add_out(reading);
+    add_format(reading);
+    add_repeatable(reading, "--where", options_.scores.where,
+                   "Keep rows: KEY=VALUE[,VALUE], KEY>=NUMBER or SQL")
+        ->type_name("FILTER");
+    CLI::Option* baseline = add_repeatable(reading, "--baseline", options_.scores.baseline,
+                                           "Add paired differences from this cell")
+                                ->type_name("FILTER");
+    add_repeatable(reading, "--with", options_.with, "Set another run folder beside this one")
+        ->type_name("DIR");
+    reading.add_option("--metric", options_.scores.metric, "What to show (default: loss)")
+        ->check(CLI::IsMember({"loss", "loss_beyond", "perplexity", "bits_per_byte"}));
+    CLI::Option* pivot = reading.add_flag("--pivot", options_.pivot, "A column for each length");
+    reading
+        .add_flag("--best", options_.best,
+                  "The best cell at each length, and whether its lead exceeds the noise")
+        ->excludes(pivot, baseline);
+
+    CLI::App& querying =
+        add("query", "Run read-only SQL", query, "'SELECT cell, length, loss FROM summary ORDER BY loss'");
+    querying.add_option("SQL", options_.argument, "One statement")->required();
+    add_out(querying);
+    add_format(querying);
+
+    CLI::App& listing = add("settings", "List the keys of a sweep file", settings, "--format markdown");
+    add_format(listing);
+    listing.add_flag("--schema", options_.schema, "Print the JSON Schema, for editors");
+  }
+
+  // Ropewalk starts these itself. An empty group hides them.
+  void add_internal_commands() {
+    CLI::App& batch = *add("batch-job", "Supervise a submitted sweep", batch_job).group("");
+    add_out(batch);
+    add_run_options(batch);
+    batch.add_option("--sweep", options_.sweep);
+
+    const auto coordinating = [this](const Options& options) {
+      return coordinate(RunFolder(options.out), launch_.sweep, launch_.name, launch_.lease_seconds);
+    };
+    CLI::App& rank = *add("coordinate", "Be MPI rank 0", coordinating).group("");
+    rank.add_option("FOLDER", options_.out)->required();
+    rank.add_option("SWEEP", launch_.sweep)->required();
+    rank.add_option("LAUNCH", launch_.name)->required();
+    rank.add_option("LEASE", launch_.lease_seconds)->required();
+
+    const auto probing = [](const Options& options) {
+      print(probe_answer(options.argument));
+      return 0;
+    };
+    add("probe", "Describe this host", probing).group("")->add_option("PATH", options_.argument)->required();
+  }
+
+  CLI::App app_{"Ropewalk: how far past its training length does a transformer keep working?", "ropewalk"};
+  Options options_;
+  Launch launch_;
+  Action chosen_;
+};
+
+}  // namespace
+}  // namespace ropewalk::cli
+
+int main(int argc, char** argv) try {
+  return ropewalk::cli::CommandLine().execute(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "ropewalk: %s\n", error.what());
+  return dynamic_cast<const ropewalk::InputError*>(&error) != nullptr ? ropewalk::cli::kBadInput
+                                                                      : ropewalk::cli::kFailed;
+}

@@ -1,0 +1,142 @@
+#include <algorithm>
+
+#include "orchestrator/cli/common.h"
+#include "orchestrator/report/render.h"
+
+namespace ropewalk::cli {
+namespace {
+
+constexpr size_t kJobsShown = 100;
+
+// What `run` would find. It tries failed jobs again, and trains a model again if its weights are needed and
+// gone.
+std::vector<JobStatus> statuses_of(const Plan& plan, const RunFolder& folder) {
+  const auto stored =
+      folder.exists() ? Snapshot(folder).statuses() : std::unordered_map<std::string, JobStatus>();
+  std::vector<JobStatus> statuses;
+  std::vector<bool> is_needed(plan.jobs.size());
+  for (const PlannedJob& job : plan.jobs) {
+    const auto found = stored.find(job.id);
+    JobStatus status = found == stored.end() ? JobStatus::kPending : found->second;
+    if (status != JobStatus::kDone && status != JobStatus::kDiverged) {
+      const bool is_orphan = job.parent >= 0 && (statuses[job.parent] == JobStatus::kDiverged ||
+                                                 statuses[job.parent] == JobStatus::kSkipped);
+      status = !job.unsupported.empty() ? JobStatus::kUnsupported
+               : is_orphan              ? JobStatus::kSkipped
+                                        : JobStatus::kPending;
+    }
+    if (status == JobStatus::kPending && job.parent >= 0) is_needed[job.parent] = true;
+    statuses.push_back(status);
+  }
+  for (size_t index = plan.jobs.size(); index-- > 0;) {
+    const PlannedJob& job = plan.jobs[index];
+    if (!is_needed[index] || statuses[index] != JobStatus::kDone || fs::exists(folder.weights(job.id)))
+      continue;
+    statuses[index] = JobStatus::kPending;
+    if (job.parent >= 0) is_needed[job.parent] = true;
+  }
+  return statuses;
+}
+
+Table job_table(const Plan& plan, const std::vector<JobStatus>& statuses, size_t count, bool for_reading) {
+  Table table{{"job", "kind", "status", "tokens", "flops", "memory_bytes", "label"}};
+  if (for_reading) table.columns[5] = "memory";
+  for (size_t index = 0; index < count; ++index) {
+    const PlannedJob& job = plan.jobs[index];
+    const auto amount = [&](double value, const char* unit) {
+      return for_reading ? Json(with_prefix(value, unit)) : Json(value);
+    };
+    table.rows.push_back({job.id, job.kind, statuses[index], amount(job.tokens, ""), amount(job.flops, ""),
+                          amount(job.memory_bytes, "B"), job.label});
+  }
+  return table;
+}
+
+struct Totals {
+  int64_t train = 0;
+  int64_t finetune = 0;
+  int64_t eval = 0;
+  int64_t unsupported = 0;
+  int64_t to_run = 0;
+  // Of the jobs to run.
+  double tokens = 0;
+  double flops = 0;
+  double disk_bytes = 0;
+  double peak_memory_bytes = 0;
+};
+ROPEWALK_JSON(Totals, train, finetune, eval, unsupported, to_run, tokens, flops, disk_bytes,
+              peak_memory_bytes)
+
+Totals add_up(const Plan& plan, const std::vector<JobStatus>& statuses) {
+  Totals totals;
+  for (size_t index = 0; index < plan.jobs.size(); ++index) {
+    const PlannedJob& job = plan.jobs[index];
+    ++(job.kind == JobKind::kTrain ? totals.train : totals.eval);
+    totals.unsupported += statuses[index] == JobStatus::kUnsupported ? 1 : 0;
+    if (statuses[index] != JobStatus::kPending) continue;
+    ++totals.to_run;
+    totals.tokens += job.tokens;
+    totals.flops += job.flops;
+    totals.disk_bytes += job.disk_bytes;
+    totals.peak_memory_bytes = std::max(totals.peak_memory_bytes, job.memory_bytes);
+  }
+  return totals;
+}
+
+std::string summary_of(const Plan& plan, const Totals& totals) {
+  std::string text = fmt::format(
+      "{}: {} to train and {} to evaluate, in {} cells. precision: auto is {}.\n{} to run: {}, {}, {} of "
+      "disk, and at most about {} of memory per worker.\n",
+      printable(plan.name), totals.train, totals.eval, plan.cells.size(), plan.auto_precision, totals.to_run,
+      with_prefix(totals.tokens, "tokens"), with_prefix(totals.flops, "FLOP"),
+      with_prefix(totals.disk_bytes, "B"), with_prefix(totals.peak_memory_bytes, "B"));
+  for (const std::string& note : plan.notes) text += "- " + printable(note) + "\n";
+  return text;
+}
+
+}  // namespace
+
+int plan(const Options& options) {
+  const Sweep sweep = read_sweep(options.argument, options.overrides);
+  const RunFolder folder = folder_for(options, sweep.name);
+  Hardware hardware = detect_hardware();
+  if (options.gpu_memory_gb > 0)
+    hardware = {.gpus = 1, .gpu_memory_bytes = options.gpu_memory_gb * 1e9, .has_bf16 = true};
+  Plan plan = make_plan(sweep, target_for(folder, hardware));
+  if (const std::string note = memory_warning(plan, hardware); !note.empty()) plan.notes.push_back(note);
+  const std::vector<JobStatus> statuses = statuses_of(plan, folder);
+  const Totals totals = add_up(plan, statuses);
+
+  if (options.format == "json") {
+    Json object = totals;
+    object.update({{"name", plan.name},
+                   {"cells", plan.cells.size()},
+                   {"auto_precision", plan.auto_precision},
+                   {"notes", plan.notes}});
+    if (options.all_jobs)
+      object["jobs"] = from_text(render(job_table(plan, statuses, plan.jobs.size(), false), "json"));
+    print(to_text(object, 2) + "\n");
+    return 0;
+  }
+  const bool is_plain = options.format == "table";
+  const size_t count =
+      is_plain && !options.all_jobs ? std::min(kJobsShown, plan.jobs.size()) : plan.jobs.size();
+  print(render(job_table(plan, statuses, count, options.is_for_reading()), options.format));
+  if (count < plan.jobs.size())
+    print(fmt::format("... and {} more, which --jobs shows\n", plan.jobs.size() - count));
+  std::fputs(("\n" + summary_of(plan, totals)).c_str(), is_plain ? stdout : stderr);
+  return 0;
+}
+
+std::string memory_warning(const Plan& plan, const Hardware& hardware) {
+  const double available = hardware.gpus > 0 ? hardware.gpu_memory_bytes : hardware.memory_bytes;
+  const auto count = std::ranges::count_if(
+      plan.jobs, [&](const PlannedJob& job) { return job.least_memory_bytes > available; });
+  if (count == 0 || available == 0) return "";
+  const PlannedJob& largest = *std::ranges::max_element(plan.jobs, {}, &PlannedJob::least_memory_bytes);
+  return fmt::format(
+      "{} of the jobs won't fit in {} of memory, even one sequence at a time: '{}' needs about {}", count,
+      with_prefix(available, "B"), largest.label, with_prefix(largest.least_memory_bytes, "B"));
+}
+
+}  // namespace ropewalk::cli

@@ -1,0 +1,11 @@
+#include "orchestrator/cli/common.h"
+#include "orchestrator/report/render.h"
+
+namespace ropewalk::cli {
+
+int query(const Options& options) {
+  print(render(Snapshot(existing_folder(options)).query(options.argument), options.format));
+  return 0;
+}
+
+}  // namespace ropewalk::cli

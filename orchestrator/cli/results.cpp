@@ -1,0 +1,19 @@
+#include "orchestrator/cli/common.h"
+#include "orchestrator/report/render.h"
+#include "orchestrator/report/result_tables.h"
+
+namespace ropewalk::cli {
+
+int results(const Options& options) {
+  std::vector<RunFolder> folders = {existing_folder(options)};
+  for (const std::string& other : options.with) folders.emplace_back(other);
+  Scores scores(folders, options.scores);
+  const bool with_baseline = !options.scores.baseline.empty();
+  print(render(options.best ? best_table(scores)
+                            : (options.pivot ? pivot_table : long_table)(scores, with_baseline,
+                                                                         options.is_for_reading()),
+               options.format));
+  return 0;
+}
+
+}  // namespace ropewalk::cli

@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "orchestrator/cli/common.h"
+#include "orchestrator/cluster/launcher.h"
+#include "orchestrator/report/render.h"
+#include "orchestrator/report/result_tables.h"
+
+namespace ropewalk::cli {
+namespace {
+
+void print_results(const Options& options, const RunFolder& folder, const std::string& sweep) {
+  constexpr size_t kRowsShown = 200;
+  Scores scores({folder}, {.sweep = sweep});
+  Table table = pivot_table(scores, false, options.is_for_reading());
+  const size_t rows = table.rows.size();
+  if (options.format == "table") table.rows.resize(std::min(rows, kRowsShown));
+  const bool has_seeds =
+      std::ranges::any_of(scores.points, [](const Point& point) { return point.planned > 1; });
+  remark(has_seeds ? "Loss in nats by length: mean ± 95% interval over seeds" : "Loss in nats by length");
+  print(render(table, options.format));
+  if (table.rows.size() < rows)
+    remark(
+        fmt::format("... and {} more rows: {}", rows - table.rows.size(), command_line("results", folder)));
+}
+
+// The weakest of the hosts decides what `precision: auto` is.
+Hardware hardware_of(const std::vector<Host>& hosts) {
+  constexpr double kProbeSeconds = 30;
+  const std::vector<Host> reachable = reachable_hosts(hosts, "/", kProbeSeconds);
+  if (reachable.empty()) fail<InputError>("none of the hosts answers");
+  return std::ranges::min(reachable, {}, [](const Host& host) { return host.hardware.has_bf16; }).hardware;
+}
+
+}  // namespace
+
+int run_stored(const Options& options, const RunFolder& folder, int64_t sweep) {
+  const RunEnd end = supervise(folder, sweep, options.run);
+  Snapshot snapshot(folder);
+  const SweepProgress progress = snapshot.sweep(sweep);
+  if (end == RunEnd::kOutOfTime) {
+    remark("Time is nearly up. Going back into the queue.");
+    requeue_own_job();
+    return 0;
+  }
+  if (end == RunEnd::kInterrupted) {
+    remark(fmt::format("Stopped with {} of {} jobs left. The same command resumes.", progress.unfinished(),
+                       progress.total()));
+    return kInterrupted;
+  }
+  print_results(options, folder, progress.name);
+  const int64_t failed = progress.count(JobStatus::kFailed);
+  if (failed > 0)
+    remark(fmt::format("{} of {} jobs failed. To see why: {}", failed, progress.total(),
+                       command_line("status", folder)));
+  if (progress.unfinished() > 0) remark(fmt::format("{} jobs have not run.", progress.unfinished()));
+  return failed > 0 || progress.unfinished() > 0 ? kFailed : 0;
+}
+
+int run(const Options& options) {
+  const Sweep sweep = read_sweep(options.argument, options.overrides);
+  const RunFolder folder = folder_for(options, sweep.name);
+  std::vector<Host> hosts = candidate_hosts(options.run);
+  const bool is_local = hosts[0].name.empty();
+  const Hardware here = detect_hardware();
+  Plan plan = make_plan(sweep, target_for(folder, here));
+  if (is_local || options.run.workers > 0) {
+    share_out_workers(hosts, options.run.workers, 1,
+                      std::ranges::max(plan.jobs, {}, &PlannedJob::workers).workers);
+  }
+  if (is_local) {
+    if (const std::string warning = memory_warning(plan, here); !warning.empty()) remark(warning);
+  } else if (!folder.exists()) {
+    const Target target = target_for(folder, hardware_of(hosts));
+    if (target.auto_precision != plan.auto_precision) plan = make_plan(sweep, target);
+  }
+  const int64_t id = store_plan(folder, plan);
+  plan = {};
+  return run_stored(options, folder, id);
+}
+
+int batch_job(const Options& options) {
+  const RunFolder folder(options.out);
+  Snapshot snapshot(folder);
+  Options in_batch = options;
+  in_batch.run.is_batch_job = true;
+  return run_stored(in_batch, folder, chosen_sweep(options, snapshot).id);
+}
+
+}  // namespace ropewalk::cli

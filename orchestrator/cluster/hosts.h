@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+#include "support/hardware.h"
+
+namespace ropewalk {
+
+struct Host {
+  // Empty for this machine, on its own.
+  std::string name;
+  // From a hostfile; 0 where it gives none.
+  int slots = 0;
+  // What Slurm has allocated; 0 outside Slurm.
+  int allocated_cores = 0;
+  Hardware hardware;
+  int workers = 0;
+
+  int cores() const {
+    return allocated_cores > 0 ? std::min(allocated_cores, hardware.cores) : hardware.cores;
+  }
+};
+
+// Lines of `HOST` or `HOST slots=N`, as Open MPI reads them. Throws InputError.
+std::vector<Host> read_hostfile(const fs::path& path);
+
+// Sets each host's `workers`, in proportion to its slots, else its GPUs, else its cores. `wanted` is the
+// total, or 0 for the default: one per slot, GPU or core, but fewer with more threads each where the sweep's
+// trainings
+// (`parallel_workers`) would leave most cores idle. Throws InputError if the widest job can't get its gang.
+void share_out_workers(std::vector<Host>& hosts, int wanted, int parallel_workers, int widest_job);
+
+}  // namespace ropewalk

@@ -1,0 +1,148 @@
+#include "orchestrator/cluster/launcher.h"
+
+#include <fmt/ranges.h>
+
+#include <future>
+
+#include "orchestrator/cluster/slurm.h"
+#include "support/build_info.h"
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr std::string_view kProbePrefix = "hardware: ";
+
+void append(std::vector<std::string>& to, const std::vector<std::string>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+std::string own_program() { return program_folder() / "ropewalk"; }
+
+std::vector<std::string> coordinator_arguments(const RunFolder& folder, const Launch& launch) {
+  return {own_program(), "coordinate",
+          folder.root(), std::to_string(launch.sweep),
+          launch.name,   fmt::to_string(launch.lease_seconds)};
+}
+
+std::vector<std::string> worker_arguments(const Launch& launch, const Host& host) {
+  return {program_folder() / "ropewalk-worker", fmt::to_string(launch.lease_seconds),
+          std::to_string(host.cores())};
+}
+
+ChildOptions mpirun() {
+  // A package carries its own MPI beside the programs.
+  const fs::path carried = program_folder() / "mpirun";
+  // Bound ranks would confine their engines' threads to one core. Root is the usual user in a container.
+  return {.arguments = {fs::exists(carried) ? carried.string() : kMpiexec, "--bind-to", "none",
+                        "--oversubscribe", "--allow-run-as-root"},
+          .orphan_signal = SIGTERM};
+}
+
+ChildOptions through_mpirun(const RunFolder& folder, const Launch& launch, const fs::path& scratch) {
+  ChildOptions options = mpirun();
+  if (launch.hosts.size() == 1) {
+    // Shared memory alone starts a second sooner, and opens no port to the network.
+    append(options.arguments, {"--mca", "pml", "ob1", "--mca", "btl", "self,sm"});
+  }
+  if (launch.hosts[0].name.empty()) options.environment["TMPDIR"] = scratch;
+  std::vector<std::string> names;
+  std::vector<int> ranks;
+  for (const Host& host : launch.hosts) {
+    const bool is_first = names.empty();
+    names.push_back(host.name);
+    ranks.push_back(host.workers + (is_first ? 1 : 0));
+    const auto add_ranks = [&](int count, const std::vector<std::string>& command) {
+      if (!host.name.empty())
+        append(options.arguments, {"--host", fmt::format("{}:{}", host.name, ranks.back())});
+      append(options.arguments, {"-n", std::to_string(count)});
+      append(options.arguments, command);
+      options.arguments.emplace_back(":");
+    };
+    if (is_first) add_ranks(1, coordinator_arguments(folder, launch));
+    if (host.workers > 0) add_ranks(host.workers, worker_arguments(launch, host));
+  }
+  options.arguments.pop_back();
+  if (slurm_job()) {
+    // mpirun takes its hosts and slots from these. They must leave out lost hosts.
+    options.environment["SLURM_NODELIST"] = fmt::to_string(fmt::join(names, ","));
+    options.environment["SLURM_TASKS_PER_NODE"] = fmt::to_string(fmt::join(ranks, ","));
+  }
+  return options;
+}
+
+// The allocation's layout of tasks would otherwise be taken for the step's.
+ChildOptions srun() {
+  ChildOptions options{.arguments = {"srun", "--overlap", "--overcommit", "--cpu-bind=none", "--export=ALL"},
+                       .orphan_signal = SIGTERM};
+  for (const char* name :
+       {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK",
+        "SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_DISTRIBUTION"}) {
+    options.environment[name] = std::nullopt;
+  }
+  return options;
+}
+
+ChildOptions through_srun(const RunFolder& folder, const Launch& launch, const fs::path& scratch) {
+  std::string placement = launch.hosts[0].name + "\n";
+  std::string script =
+      fmt::format("case $SLURM_PROCID in 0) exec {};; ", shell_line(coordinator_arguments(folder, launch)));
+  int ranks = 1;
+  for (const Host& host : launch.hosts) {
+    for (int worker = 0; worker < host.workers; ++worker, ++ranks) placement += host.name + "\n";
+  }
+  const Host& smallest = *std::ranges::min_element(launch.hosts, {}, &Host::cores);
+  script += fmt::format("*) exec {};; esac", shell_line(worker_arguments(launch, smallest)));
+  write_file(scratch / "placement", placement);
+  ChildOptions options = srun();
+  options.environment["SLURM_HOSTFILE"] = scratch / "placement";
+  append(options.arguments, {"--mpi=pmix", "--kill-on-bad-exit=1", "--distribution=arbitrary",
+                             fmt::format("--ntasks={}", ranks), "/bin/sh", "-c", script});
+  return options;
+}
+
+std::optional<Host> probe(Host host, const fs::path& shared, double timeout_seconds) {
+  if (host.name.empty()) return host;
+  ChildOptions options = slurm_job() ? srun() : mpirun();
+  append(options.arguments,
+         slurm_job() ? std::vector<std::string>{"--mpi=none", "--nodes=1", "--nodelist=" + host.name}
+                     : std::vector<std::string>{"--host", host.name});
+  append(options.arguments, {"-n", "1", own_program(), "probe", shared});
+  const std::string output = run_command(options, timeout_seconds).output;
+  const size_t answer = output.find(kProbePrefix);
+  if (answer == std::string::npos) {
+    fmt::print(stderr, "{} is left out, since it gave no usable answer:\n{}\n", host.name,
+               output.substr(0, 600));
+    return std::nullopt;
+  }
+  const size_t begin = answer + kProbePrefix.size();
+  host.hardware = from_text(output.substr(begin, output.find('\n', begin) - begin));
+  return host;
+}
+
+}  // namespace
+
+ChildOptions launch_command(const RunFolder& folder, const Launch& launch, const fs::path& scratch) {
+  return (launch.launcher == "srun" ? through_srun : through_mpirun)(folder, launch, scratch);
+}
+
+std::vector<Host> reachable_hosts(const std::vector<Host>& hosts, const fs::path& shared,
+                                  double timeout_seconds) {
+  std::vector<std::future<std::optional<Host>>> answers;
+  answers.reserve(hosts.size());
+  for (const Host& host : hosts) {
+    answers.push_back(std::async(std::launch::async, probe, host, shared, timeout_seconds));
+  }
+  std::vector<Host> reachable;
+  for (auto& answer : answers) {
+    if (std::optional<Host> host = answer.get()) reachable.push_back(std::move(*host));
+  }
+  return reachable;
+}
+
+std::string probe_answer(const fs::path& shared) {
+  if (!fs::exists(shared)) fail("{} can't see {}; all hosts must share it", host_name(), shared.string());
+  return fmt::format("{}{}\n", kProbePrefix, to_text(detect_hardware()));
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "schema/run_folder.h"
+#include "support/json.h"
+
+namespace ropewalk {
+
+struct WorkerState {
+  std::string host;
+  std::string device;
+  // idle, busy or set_aside.
+  std::string state = "idle";
+  std::string job;
+  std::string label;
+  double fraction = 0;
+  // This worker's share of its gang's.
+  double tokens_per_second = 0;
+  // These two are negative where unknown.
+  double share_of_peak = -1;
+  double loss = -1;
+  double memory_bytes = 0;
+  double heard_at = 0;
+};
+ROPEWALK_JSON(WorkerState, host, device, state, job, label, fraction, tokens_per_second, share_of_peak, loss,
+              memory_bytes, heard_at)
+
+// progress.json: what changes too fast for the database. The coordinator rewrites it twice a second.
+struct LiveState {
+  std::string launch;
+  int64_t sweep = 0;
+  // Times are seconds since 1970.
+  double updated_at = 0;
+  double progressed_at = 0;
+  int64_t jobs = 0;
+  int64_t unfinished = 0;
+  int64_t failed = 0;
+  // Of the sweep's FLOPs.
+  double fraction = 0;
+  // Negative until there is a rate to go by.
+  double eta_seconds = -1;
+  // Results and checkpoints saved since the launch.
+  int64_t saves = 0;
+  // Set as the coordinator leaves, since a launcher that has lost a host may hang.
+  bool has_ended = false;
+  std::vector<WorkerState> workers;
+};
+ROPEWALK_JSON(LiveState, launch, sweep, updated_at, progressed_at, jobs, unfinished, failed, fraction,
+              eta_seconds, saves, has_ended, workers)
+
+inline std::optional<LiveState> read_live_state(const RunFolder& folder) {
+  // It is not synced, so after a power cut it may hold anything.
+  const Json json =
+      Json::parse(read_file(folder.progress()).value_or(""), nullptr, /*allow_exceptions=*/false);
+  return json.is_object() ? std::optional(json.get<LiveState>()) : std::nullopt;
+}
+
+}  // namespace ropewalk

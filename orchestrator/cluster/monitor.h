@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "orchestrator/cluster/live_state.h"
+#include "orchestrator/schedule/scheduler.h"
+#include "orchestrator/store/store.h"
+
+namespace ropewalk {
+
+// Follows what the workers are doing, for progress.json and the leases. It decides nothing.
+class Monitor {
+ public:
+  struct Attempt {
+    std::string job;
+    std::string label;
+    std::vector<int> slots;
+    double tokens = 0;
+    double flops = 0;
+    double began_at = 0;
+    double resumed_fraction = 0;
+    double fraction = 0;
+    double flops_per_second = 0;
+  };
+
+  Monitor(std::string launch, int64_t sweep, const std::vector<std::string>& slot_hosts);
+
+  void on_heard(int slot);
+  void on_heartbeat(int slot, const Heartbeat& heartbeat) { state_.workers[slot].device = heartbeat.device; }
+  void on_start(const command::Start& start, const StoredTask& task, double flops);
+  void on_started(int slot, const Started& started) { peak_flops_[slot] = started.peak_flops; }
+  void on_progress(int slot, const Progress& progress);
+  Attempt on_close(const command::Close& close);
+
+  // Open attempts, by number.
+  const std::map<int64_t, Attempt>& attempts() const { return attempts_; }
+  // A slot that has been silent for longer than this.
+  std::optional<int> silent_slot(double seconds) const;
+  LiveState state(const Scheduler& scheduler);
+
+ private:
+  LiveState state_;
+  std::vector<double> heard_at_;
+  std::vector<double> peak_flops_;
+  std::map<int64_t, Attempt> attempts_;
+  double launched_at_;
+  // Done by attempts of this launch that are closed.
+  double closed_flops_ = 0;
+};
+
+}  // namespace ropewalk

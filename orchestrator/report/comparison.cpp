@@ -1,0 +1,142 @@
+#include "orchestrator/report/comparison.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+std::vector<double> values_of(const Point& point) {
+  std::vector<double> values;
+  values.reserve(point.done.size());
+  for (const Point::Seed& seed : point.done) values.push_back(seed.value);
+  return values;
+}
+
+Estimate over_seeds(const std::vector<double>& values, const char* method) {
+  if (values.empty()) return {};
+  const double mean = mean_of(values);
+  if (values.size() == 1) return {mean, std::nullopt, "none: one seed"};
+  const double half_width = student_half_width(values);
+  return {mean, Interval{mean - half_width, mean + half_width}, method};
+}
+
+// As where `factor: auto` comes to a factor that is also swept.
+bool is_same_measurement(const Point& one, const Point& other) {
+  return std::ranges::equal(one.done, other.done, {}, &Point::Seed::job, &Point::Seed::job);
+}
+
+}  // namespace
+
+bool Comparison::can_bootstrap_all() const {
+  constexpr int kMostBootstraps = 2000;
+  return std::ranges::count(scores_.points, 1, &Point::planned) <= kMostBootstraps;
+}
+
+std::vector<double> Comparison::resample(const Point& point) {
+  const Windows windows = scores_.windows(point);
+  std::vector<double> values = resampled_losses(windows);
+  const double loss = std::reduce(windows.sums.begin(), windows.sums.end()) /
+                      std::reduce(windows.tokens.begin(), windows.tokens.end());
+  // Bits per byte are a multiple of the loss.
+  for (double& value : values)
+    value = scores_.metric == "perplexity" ? std::exp(value) : value * point.done[0].value / loss;
+  return values;
+}
+
+Estimate Comparison::bootstrap(double mean, const Point& point, const Point* other, bool may_bootstrap) {
+  if (scores_.metric == "loss_beyond") return {mean, std::nullopt, "none: one seed"};
+  if (!may_bootstrap) return {mean, std::nullopt, "none: too many rows to bootstrap"};
+  std::vector<double> values = resample(point);
+  if (values.empty()) return {mean, std::nullopt, "none: too few windows"};
+  if (other == nullptr) return {mean, percentile_interval(values), "bootstrap over windows"};
+  std::ranges::transform(values, resample(*other), values.begin(), std::minus());
+  return {mean, percentile_interval(values), "paired bootstrap over windows"};
+}
+
+Estimate Comparison::estimate(const Point& point, bool may_bootstrap) {
+  if (point.planned == 1 && point.is_complete())
+    return bootstrap(point.done[0].value, point, nullptr, may_bootstrap);
+  return over_seeds(values_of(point), "t over seeds");
+}
+
+Estimate Comparison::difference(const Point& point, const Point& other, bool may_bootstrap) {
+  if (point.done.empty() || other.done.empty()) return {};
+  if (point.planned == 1 && other.planned == 1)
+    return bootstrap(point.done[0].value - other.done[0].value, point, &other, may_bootstrap);
+  std::map<int64_t, double> by_seed;
+  for (const Point::Seed& seed : other.done) by_seed[seed.seed] = seed.value;
+  std::vector<double> differences;
+  for (const Point::Seed& seed : point.done) {
+    if (by_seed.contains(seed.seed)) differences.push_back(seed.value - by_seed[seed.seed]);
+  }
+  if (differences.empty())
+    return {mean_of(values_of(point)) - mean_of(values_of(other)), std::nullopt, "none: no seed in common"};
+  return over_seeds(differences, "paired t over seeds");
+}
+
+const Point* Comparison::baseline_of(const Point& point) {
+  if (!baselines_) {
+    baselines_.emplace();
+    for (const Point& candidate : scores_.points) {
+      if (!candidate.is_baseline) continue;
+      const auto [entry, is_new] = baselines_->emplace(group_of(candidate), &candidate);
+      // The same cell may stand in two sweeps or folders. The first then counts.
+      if (!is_new && scores_.cells[entry->second->cell].name != scores_.cells[candidate.cell].name) {
+        fail<InputError>("--baseline matches more than one cell, such as '{}' and '{}'",
+                         cell_label(scores_, entry->second->cell), cell_label(scores_, candidate.cell));
+      }
+    }
+    if (baselines_->empty()) fail<InputError>("--baseline matches no cell among those shown");
+  }
+  const auto found = baselines_->find(group_of(point));
+  return found == baselines_->end() ? nullptr : found->second;
+}
+
+std::vector<Comparison::Verdict> Comparison::verdicts() {
+  std::map<Group, std::multimap<double, const Point*>> ranked;
+  std::map<Group, int> incomplete;
+  std::map<size_t, const Point*> within_training;
+  for (const Point& point : scores_.points) {
+    if (point.is_complete()) {
+      ranked[group_of(point)].emplace(mean_of(values_of(point)), &point);
+      if (point.length <= scores_.cells[point.cell].train_length) within_training[point.cell] = &point;
+    } else if (point.status != "unsupported" && point.status != "done") {
+      ++incomplete[group_of(point)];
+    }
+  }
+  std::vector<Verdict> verdicts;
+  for (const auto& [group, points] : ranked) {
+    const Point& best = *points.begin()->second;
+    Verdict& verdict = verdicts.emplace_back(Verdict{.best = &best, .incomplete = incomplete[group]});
+    const auto second = std::ranges::find_if(
+        points, [&](const auto& entry) { return !is_same_measurement(*entry.second, best); });
+    if (second != points.end()) {
+      verdict.runner_up = second->second;
+      verdict.lead = difference(*second->second, best, true);
+    }
+    if (const Point* near = within_training[best.cell]; near != nullptr && near->length < best.length) {
+      verdict.within_training = near;
+      verdict.cost = difference(*near, *ranked.at(group_of(*near)).begin()->second, true);
+    }
+  }
+  return verdicts;
+}
+
+std::string cell_label(const Scores& scores, size_t cell) {
+  std::vector<std::string> parts;
+  for (size_t axis = 0; axis < scores.axes.size(); ++axis) {
+    const Json& value = scores.cells[cell].values[axis];
+    if (value.is_null() || (scores.axes[axis] == "scaling" && value == "none")) continue;
+    parts.push_back(value.is_string() && value != "auto" ? to_label(value)
+                                                         : scores.axes[axis] + " " + to_label(value));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+}  // namespace ropewalk

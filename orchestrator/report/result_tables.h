@@ -1,0 +1,18 @@
+#pragma once
+
+#include "orchestrator/store/scores.h"
+
+// Each table begins with a column for every axis that varies.
+namespace ropewalk {
+
+// A row for each cell and length.
+Table long_table(Scores& scores, bool with_baseline, bool for_reading);
+
+// A row for each cell and a column for each length. With a baseline it holds the differences from it. For
+// reading, mean and interval share a column, and only intervals over seeds are shown.
+Table pivot_table(Scores& scores, bool with_baseline, bool for_reading);
+
+// The best cell at each length, and whether its lead exceeds the noise.
+Table best_table(Scores& scores);
+
+}  // namespace ropewalk

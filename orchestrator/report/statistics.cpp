@@ -1,0 +1,81 @@
+#include "orchestrator/report/statistics.h"
+
+#include <boost/math/distributions/students_t.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <random>
+
+namespace ropewalk {
+namespace {
+
+constexpr size_t kResamples = 2000;
+constexpr size_t kMaxBlocks = 1024;
+
+// [block][resample]: how often the block is drawn.
+const std::vector<float>& draw_counts(size_t blocks) {
+  thread_local std::map<size_t, std::vector<float>> by_size;
+  std::vector<float>& counts = by_size[blocks];
+  if (counts.empty()) {
+    counts.resize(blocks * kResamples);
+    // The standard fixes this engine's output, but not that of its distributions.
+    std::mt19937_64 random(blocks);
+    for (size_t resample = 0; resample < kResamples; ++resample) {
+      for (size_t draw = 0; draw < blocks; ++draw) ++counts[random() % blocks * kResamples + resample];
+    }
+  }
+  return counts;
+}
+
+}  // namespace
+
+double mean_of(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double student_half_width(std::span<const double> values) {
+  thread_local std::map<size_t, double> quantiles;
+  const auto count = static_cast<double>(values.size());
+  double& quantile = quantiles[values.size()];
+  if (quantile == 0) quantile = boost::math::quantile(boost::math::students_t(count - 1), 0.975);
+  const double mean = mean_of(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return quantile * std::sqrt(squares / (count - 1) / count);
+}
+
+std::vector<double> resampled_losses(const Windows& windows) {
+  const size_t count = windows.sums.size();
+  if (count < kFewestWindows) return {};
+  // Past that many, neighbouring windows are drawn together.
+  const size_t blocks = std::min(count, kMaxBlocks);
+  Windows merged{std::vector<double>(blocks), std::vector<double>(blocks)};
+  for (size_t window = 0; window < count; ++window) {
+    merged.sums[window * blocks / count] += windows.sums[window];
+    merged.tokens[window * blocks / count] += windows.tokens[window];
+  }
+  const std::vector<float>& counts = draw_counts(blocks);
+  std::array<double, kResamples> sums{};
+  std::array<double, kResamples> tokens{};
+  for (size_t block = 0; block < blocks; ++block) {
+    for (size_t resample = 0; resample < kResamples; ++resample) {
+      sums[resample] += counts[block * kResamples + resample] * merged.sums[block];
+      tokens[resample] += counts[block * kResamples + resample] * merged.tokens[block];
+    }
+  }
+  std::vector<double> losses(kResamples);
+  std::ranges::transform(sums, tokens, losses.begin(), std::divides());
+  return losses;
+}
+
+Interval percentile_interval(std::vector<double> values) {
+  const auto tail = std::ssize(values) / 40;
+  std::ranges::nth_element(values, values.begin() + tail);
+  const double low = values[tail];
+  std::ranges::nth_element(values, values.end() - 1 - tail);
+  return {low, *(values.end() - 1 - tail)};
+}
+
+}  // namespace ropewalk

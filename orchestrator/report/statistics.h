@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace ropewalk {
+
+double mean_of(std::span<const double> values);
+
+// Half the width of the 95% Student-t interval of the mean. Needs two values or more.
+double student_half_width(std::span<const double> values);
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+// The summed loss and the number of targets in each window of one evaluation.
+struct Windows {
+  std::vector<double> sums;
+  std::vector<double> tokens;
+};
+
+inline constexpr size_t kFewestWindows = 10;
+
+// The mean loss in each of 2,000 resamples of the windows. Evaluations with equally many windows get the same
+// resamples, so their differences are paired. Empty with fewer than kFewestWindows.
+std::vector<double> resampled_losses(const Windows& windows);
+
+// The middle 95% of the values.
+Interval percentile_interval(std::vector<double> values);
+
+}  // namespace ropewalk

@@ -1,0 +1,66 @@
+#include "orchestrator/schedule/job_graph.h"
+
+#include <algorithm>
+
+namespace ropewalk {
+
+JobGraph::JobGraph(std::vector<JobFacts> facts) : ready_children_(facts.size()) {
+  for (JobFacts& fact : facts) {
+    by_id_[fact.id] = size();
+    tally(fact, 1);
+    total_flops_ += fact.flops;
+    jobs_.push_back({std::move(fact)});
+  }
+  for (int index = size() - 1; index >= 0; --index) {
+    Job& job = jobs_[index];
+    job.path += job.flops / job.workers;
+    requeue(index);
+    if (job.parent < 0) continue;
+    jobs_[job.parent].children.push_back(index);
+    jobs_[job.parent].path = std::max(jobs_[job.parent].path, job.path);
+  }
+}
+
+void JobGraph::set_status(int job, JobStatus status) {
+  tally(jobs_[job], -1);
+  const JobStatus before = std::exchange(jobs_[job].status, status);
+  tally(jobs_[job], 1);
+  requeue(job);
+  if ((before == JobStatus::kDone) == (status == JobStatus::kDone)) return;
+  for (const int child : jobs_[job].children) requeue(child);
+}
+
+void JobGraph::tally(const JobFacts& job, int sign) {
+  counts_.at(static_cast<size_t>(job.status)) += sign;
+  if (job.status == JobStatus::kPending || job.status == JobStatus::kRunning)
+    unfinished_flops_ += sign * job.flops;
+}
+
+void JobGraph::requeue(int index) {
+  const Job& job = jobs_[index];
+  const std::pair entry(-job.path, index);
+  if (job.status == JobStatus::kPending && (job.parent < 0 || jobs_[job.parent].status == JobStatus::kDone)) {
+    ready_[job.workers].insert(entry);
+    if (job.parent >= 0) ready_children_[job.parent].insert(entry);
+  } else if (const auto queue = ready_.find(job.workers); queue != ready_.end()) {
+    queue->second.erase(entry);
+    if (queue->second.empty()) ready_.erase(queue);
+    if (job.parent >= 0) ready_children_[job.parent].erase(entry);
+  }
+}
+
+std::vector<int> JobGraph::descendants(int job) const {
+  std::vector<int> found = jobs_[job].children;
+  for (size_t next = 0; next < found.size(); ++next) {
+    const std::vector<int>& children = jobs_[found[next]].children;
+    found.insert(found.end(), children.begin(), children.end());
+  }
+  return found;
+}
+
+int JobGraph::find(const std::string& id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? -1 : found->second;
+}
+
+}  // namespace ropewalk

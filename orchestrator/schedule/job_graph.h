@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "orchestrator/schedule/commands.h"
+
+namespace ropewalk {
+
+// A sweep's jobs, and the order in which those that are ready should start: longest path first.
+class JobGraph {
+ public:
+  struct Job : JobFacts {
+    std::vector<int> children;
+    // Its own time and that of its longest chain of descendants.
+    double path = 0;
+    // Failures since it last made progress, and the slots that they happened on.
+    int strikes = 0;
+    int stalls = 0;
+    std::set<int> failed_on;
+    // The last attempt that had started when it was last completed.
+    int64_t completed_after = 0;
+  };
+  // Entries are (-path, job).
+  using Queue = std::set<std::pair<double, int>>;
+
+  explicit JobGraph(std::vector<JobFacts> facts = {});
+
+  int size() const { return static_cast<int>(jobs_.size()); }
+  const Job& operator[](int job) const { return jobs_[job]; }
+  // Change a status only through set_status.
+  Job& operator[](int job) { return jobs_[job]; }
+  void set_status(int job, JobStatus status);
+
+  // Pending jobs whose parent is done, by the number of workers they want. No queue is empty.
+  const std::map<int, Queue>& ready() const { return ready_; }
+  // Those among them that are this job's children.
+  const Queue& ready_children(int job) const { return ready_children_[job]; }
+  std::vector<int> descendants(int job) const;
+  // -1 if there is no such job.
+  int find(const std::string& id) const;
+  int count(JobStatus status) const { return counts_.at(static_cast<size_t>(status)); }
+
+  double total_flops() const { return total_flops_; }
+  double unfinished_flops() const { return unfinished_flops_; }
+
+ private:
+  void tally(const JobFacts& job, int sign);
+  void requeue(int job);
+
+  std::vector<Job> jobs_;
+  std::unordered_map<std::string, int> by_id_;
+  std::map<int, Queue> ready_;
+  std::vector<Queue> ready_children_;
+  std::array<int, static_cast<size_t>(JobStatus::kSkipped) + 1> counts_{};
+  double total_flops_ = 0;
+  double unfinished_flops_ = 0;
+};
+
+}  // namespace ropewalk

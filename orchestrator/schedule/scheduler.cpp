@@ -1,0 +1,239 @@
+#include "orchestrator/schedule/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ropewalk {
+namespace {
+
+constexpr int kStrikesToFail = 3;
+// Where no slot has yet shown that it works, a job may be the victim of a whole bad host.
+constexpr int kStrikesOnUnprovenSlots = 10;
+constexpr size_t kFailuresToStop = 5;
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
+// Jobs that fail alike may still differ in a size, a step or a job's name.
+std::string without_numbers(std::string text) {
+  std::erase_if(text, [](unsigned char letter) { return std::isxdigit(letter) != 0; });
+  return text;
+}
+
+}  // namespace
+
+void Scheduler::on_jobs(std::vector<JobFacts> jobs) {
+  JobGraph graph(std::move(jobs));
+  std::vector<int64_t> unwanted;
+  for (const auto& [attempt, running] : running_) {
+    if (graph.find(jobs_[running.job].id) < 0) unwanted.push_back(attempt);
+  }
+  for (const int64_t attempt : unwanted) close(attempt, Outcome::kAborted);
+  for (auto& [attempt, running] : running_) running.job = graph.find(jobs_[running.job].id);
+  jobs_ = std::move(graph);
+  has_any_progress_ |= jobs_.count(JobStatus::kDone) > 0;
+  first_failures_.clear();
+}
+
+void Scheduler::on_checkpoint(int64_t attempt) {
+  if (const auto found = running_.find(attempt); found != running_.end()) note_progress(found->second);
+}
+
+void Scheduler::on_ended(int slot, int64_t attempt, Outcome outcome, const std::string& error,
+                         const std::string& weights) {
+  const auto booking = booked_.find(slot);
+  if (booking == booked_.end() || booking->second != attempt) return;
+  booked_.erase(booking);
+  slots_.vacate(slot, is_result(outcome));
+  const auto found = running_.find(attempt);
+  if (found == running_.end() || (is_result(outcome) && slot != found->second.slots[0])) return;
+
+  const int index = found->second.job;
+  JobGraph::Job& job = jobs_[index];
+  if (is_result(outcome)) note_progress(found->second);
+  if (outcome == Outcome::kOutOfMemory) ++job.memory_level;
+  close(attempt, outcome);
+  switch (outcome) {
+    case Outcome::kDone:
+    case Outcome::kDiverged:
+      return complete(index, outcome, error, weights);
+    case Outcome::kStopped:
+    case Outcome::kAborted:
+    case Outcome::kOutOfMemory:
+      return;
+    case Outcome::kWeightsLost:
+      // An attempt from before the parent was last recomputed says nothing about the new file.
+      if (job.parent < 0 || jobs_[job.parent].status != JobStatus::kDone ||
+          attempt <= jobs_[job.parent].completed_after)
+        return;
+      if (++job.strikes >= kStrikesToFail) return give_up(index, error);
+      return set_status(job.parent, JobStatus::kPending);
+    case Outcome::kStalled:
+      ++job.stalls;
+      [[fallthrough]];
+    case Outcome::kError:
+    case Outcome::kCrashed:
+      return strike(index, slot, error);
+  }
+}
+
+void Scheduler::on_stop() {
+  if (std::exchange(is_stopping_, true)) return;
+  for (const auto& [attempt, running] : running_)
+    commands_.emplace_back(command::Interrupt{running.slots[0], attempt, true});
+}
+
+std::vector<Command> Scheduler::take_commands() {
+  if (!is_stopping_ && !common_failure()) dispatch();
+  return std::exchange(commands_, {});
+}
+
+bool Scheduler::is_finished() const {
+  return booked_.empty() && (is_stopping_ || common_failure() || jobs_.ready().empty());
+}
+
+std::optional<std::string> Scheduler::common_failure() const {
+  if (has_any_progress_ || first_failures_.size() < kFailuresToStop) return std::nullopt;
+  const std::string pattern = without_numbers(first_failures_[0]);
+  const auto is_alike = [&](const std::string& error) { return without_numbers(error) == pattern; };
+  return std::ranges::all_of(first_failures_, is_alike) ? std::optional(first_failures_[0]) : std::nullopt;
+}
+
+void Scheduler::dispatch() {
+  using Entry = std::pair<double, int>;
+  // For each width, the last job that was passed over. Once a gang can't be placed, no other of its width
+  // can.
+  std::map<int, Entry> passed;
+  constexpr Entry kAll(1, 0);
+  bool has_reserved = false;
+  while (!slots_.available().empty()) {
+    std::optional<Entry> next;
+    for (const auto& [width, queue] : jobs_.ready()) {
+      const auto head = passed.contains(width) ? queue.upper_bound(passed[width]) : queue.begin();
+      if (head != queue.end() && (!next || *head < *next)) next = *head;
+    }
+    if (!next) break;
+    if (start_held_model(next->second)) continue;
+    const JobGraph::Job& job = jobs_[next->second];
+    // After a host is lost a gang shrinks. Its batch stays the same.
+    const int width = std::min(job.workers, slots_.usable());
+    const std::set<int> avoided = slots_.can_avoid(job.failed_on, width) ? job.failed_on : std::set<int>();
+    if (auto slots = slots_.place(width, job.parent < 0 ? "" : jobs_[job.parent].id, avoided)) {
+      start(next->second, std::move(*slots));
+      continue;
+    }
+    passed[job.workers] = avoided.empty() ? kAll : *next;
+    // The first gang in line keeps the slots it needs as they come free, so that small jobs can't starve it.
+    if (width > 1 && !std::exchange(has_reserved, true)) slots_.reserve(width, avoided);
+  }
+  slots_.release_reserved();
+}
+
+// Among single evaluations, order matters less than not loading a model again.
+bool Scheduler::start_held_model(int first_in_line) {
+  const auto is_plain = [&](int job) {
+    return jobs_[job].children.empty() && jobs_[job].workers == 1 && jobs_[job].failed_on.empty();
+  };
+  if (!is_plain(first_in_line)) return false;
+  for (const int slot : slots_.available()) {
+    const int model = slots_.held(slot).empty() ? -1 : jobs_.find(slots_.held(slot));
+    if (model < 0 || jobs_.ready_children(model).empty()) continue;
+    if (const int job = jobs_.ready_children(model).begin()->second; is_plain(job)) {
+      start(job, {slot});
+      return true;
+    }
+  }
+  return false;
+}
+
+void Scheduler::start(int index, std::vector<int> slots) {
+  const JobGraph::Job& job = jobs_[index];
+  const JobGraph::Job* parent = job.parent < 0 ? nullptr : &jobs_[job.parent];
+  const int64_t attempt = ++last_attempt_;
+  for (const int slot : slots) {
+    slots_.occupy(slot, parent != nullptr ? parent->id : "");
+    booked_[slot] = attempt;
+  }
+  commands_.emplace_back(command::Start{job.id, attempt, slots, parent != nullptr ? parent->weights : "",
+                                        job.memory_level, job.stalls});
+  running_[attempt] = {index, std::move(slots)};
+  set_status(index, JobStatus::kRunning);
+}
+
+void Scheduler::close(int64_t attempt, Outcome outcome) {
+  const Running running = std::move(running_.extract(attempt).mapped());
+  commands_.emplace_back(command::Close{jobs_[running.job].id, attempt, outcome});
+  if (is_result(outcome)) return;
+  for (const int slot : running.slots) {
+    const auto booking = booked_.find(slot);
+    if (booking != booked_.end() && booking->second == attempt)
+      commands_.emplace_back(command::Interrupt{slot, attempt, false});
+  }
+  set_status(running.job, JobStatus::kPending);
+}
+
+void Scheduler::set_status(int job, JobStatus status, std::string error) {
+  jobs_.set_status(job, status);
+  commands_.emplace_back(
+      command::SetStatus{jobs_[job].id, status, std::move(error), jobs_[job].memory_level});
+}
+
+void Scheduler::note_progress(const Running& running) {
+  has_any_progress_ = true;
+  jobs_[running.job].strikes = 0;
+  jobs_[running.job].failed_on.clear();
+  for (const int slot : running.slots) slots_.note_success(slot);
+}
+
+void Scheduler::complete(int index, Outcome outcome, const std::string& error, const std::string& weights) {
+  JobGraph::Job& job = jobs_[index];
+  if (!job.weights.empty() && job.weights != weights) forget_descendants(index);
+  job.weights = weights;
+  job.completed_after = last_attempt_;
+  set_status(index, outcome == Outcome::kDone ? JobStatus::kDone : JobStatus::kDiverged, error);
+  if (outcome == Outcome::kDiverged) skip_descendants(index, "its model diverged");
+}
+
+// They were computed from weights that no longer exist.
+void Scheduler::forget_descendants(int job) {
+  const std::vector<int> descendants = jobs_.descendants(job);
+  const std::set<int> stale(descendants.begin(), descendants.end());
+  std::vector<int64_t> attempts;
+  for (const auto& [attempt, running] : running_) {
+    if (stale.contains(running.job)) attempts.push_back(attempt);
+  }
+  for (const int64_t attempt : attempts) close(attempt, Outcome::kAborted);
+  for (const int descendant : descendants) {
+    const JobStatus status = jobs_[descendant].status;
+    if (status != JobStatus::kUnsupported && status != JobStatus::kPending)
+      set_status(descendant, JobStatus::kPending);
+  }
+}
+
+void Scheduler::strike(int index, int slot, const std::string& error) {
+  JobGraph::Job& job = jobs_[index];
+  ++job.strikes;
+  job.failed_on.insert(slot);
+  slots_.note_failure(slot, job.id);
+  const bool has_nowhere_else = !slots_.can_avoid(job.failed_on, std::min(job.workers, slots_.usable()));
+  const bool slots_are_cleared = has_nowhere_else || std::ranges::any_of(job.failed_on, [&](int tried) {
+                                   return slots_.has_succeeded(tried) && !slots_.is_set_aside(tried);
+                                 });
+  if (job.strikes >= (slots_are_cleared ? kStrikesToFail : kStrikesOnUnprovenSlots)) give_up(index, error);
+}
+
+void Scheduler::give_up(int job, const std::string& error) {
+  set_status(job, JobStatus::kFailed, error);
+  skip_descendants(job, "its model failed to train");
+  slots_.excuse(jobs_[job].id);
+  // The largest jobs go first, and their not fitting says nothing about the others.
+  if (first_failures_.size() < kFailuresToStop && jobs_[job].memory_level == 0)
+    first_failures_.push_back(first_line(error));
+}
+
+void Scheduler::skip_descendants(int job, const std::string& reason) {
+  for (const int descendant : jobs_.descendants(job)) {
+    if (jobs_[descendant].status == JobStatus::kPending) set_status(descendant, JobStatus::kSkipped, reason);
+  }
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "orchestrator/schedule/job_graph.h"
+#include "orchestrator/schedule/slot_pool.h"
+
+namespace ropewalk {
+
+// Decides what runs where, and what a failure means. A pure state machine: events in, commands out, with no
+// clock, network or database. After each event, carry out take_commands() in order.
+class Scheduler {
+ public:
+  Scheduler(const std::vector<std::string>& slot_hosts, int64_t last_attempt)
+      : slots_(slot_hosts), last_attempt_(last_attempt) {}
+
+  // The sweep's jobs, at the start and after an edit or a retry. Attempts at jobs that are still wanted go
+  // on.
+  void on_jobs(std::vector<JobFacts> jobs);
+  void on_checkpoint(int64_t attempt);
+  // Every slot of an attempt reports once. What comes after the attempt is closed only frees the slot.
+  void on_ended(int slot, int64_t attempt, Outcome outcome, const std::string& error,
+                const std::string& weights);
+  // Running jobs save their progress, and nothing more starts.
+  void on_stop();
+
+  std::vector<Command> take_commands();
+
+  // Nothing runs and nothing will.
+  bool is_finished() const;
+  // The error that the first several jobs all failed with. Nothing more starts, unless a running job
+  // succeeds.
+  std::optional<std::string> common_failure() const;
+
+  const JobGraph& jobs() const { return jobs_; }
+  const SlotPool& slots() const { return slots_; }
+
+ private:
+  struct Running {
+    int job;
+    std::vector<int> slots;
+  };
+
+  void dispatch();
+  bool start_held_model(int first_in_line);
+  void start(int job, std::vector<int> slots);
+  // Interrupts the members that are still at work, unless the outcome is a result.
+  void close(int64_t attempt, Outcome outcome);
+  void set_status(int job, JobStatus status, std::string error = {});
+  void note_progress(const Running& running);
+  void complete(int job, Outcome outcome, const std::string& error, const std::string& weights);
+  void forget_descendants(int job);
+  void strike(int job, int slot, const std::string& error);
+  void give_up(int job, const std::string& error);
+  void skip_descendants(int job, const std::string& reason);
+
+  JobGraph jobs_;
+  SlotPool slots_;
+  std::map<int64_t, Running> running_;
+  // The attempt that each busy slot has yet to report on.
+  std::map<int, int64_t> booked_;
+  int64_t last_attempt_;
+  std::vector<Command> commands_;
+  bool is_stopping_ = false;
+  bool has_any_progress_ = false;
+  std::vector<std::string> first_failures_;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,161 @@
+#include "orchestrator/store/database.h"
+
+#include <SQLiteCpp/Backup.h>
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <sqlite3.h>
+
+#include "orchestrator/embedded.h"
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr int kApplicationId = 0x526f7065;  // "Rope"
+
+std::vector<std::string> migrations() {
+  std::vector<std::string> scripts;
+  for (const auto& [name, text] : embedded_files()) {
+    if (name.ends_with(".sql")) scripts.push_back(text);
+  }
+  return scripts;
+}
+
+int checked_version(SQLite::Database& connection, const fs::path& path) try {
+  const int version = connection.execAndGet("PRAGMA user_version");
+  const int tables = connection.execAndGet("SELECT count(*) FROM sqlite_master");
+  if (tables > 0 && connection.execAndGet("PRAGMA application_id").getInt() != kApplicationId) {
+    fail<InputError>("{} is not a Ropewalk database", path.string());
+  }
+  if (version > std::ssize(migrations())) {
+    fail<InputError>("{} was written by a newer Ropewalk (format {}; this one reads up to {})", path.string(),
+                     version, migrations().size());
+  }
+  return version;
+} catch (const SQLite::Exception& error) {
+  fail<InputError>("can't read {}: {}", path.string(), error.what());
+}
+
+void bind_all(SQLite::Statement& statement, const Database::Parameters& parameters) {
+  int index = 0;
+  for (const Json& value : parameters) {
+    ++index;
+    if (value.is_null()) {
+      statement.bind(index);
+    } else if (value.is_number_float()) {
+      statement.bind(index, value.get<double>());
+    } else if (value.is_number()) {
+      statement.bind(index, value.get<int64_t>());
+    } else {
+      statement.bind(index, value.is_string() ? value.get_ref<const std::string&>() : to_text(value));
+    }
+  }
+}
+
+Table rows_of(SQLite::Statement& statement) {
+  Table table;
+  const int columns = statement.getColumnCount();
+  for (int index = 0; index < columns; ++index) table.columns.emplace_back(statement.getColumnName(index));
+  while (statement.executeStep()) {
+    std::vector<Json>& row = table.rows.emplace_back(columns);
+    for (int index = 0; index < columns; ++index) {
+      const SQLite::Column value = statement.getColumn(index);
+      if (value.isInteger()) {
+        row[index] = value.getInt64();
+      } else if (value.isFloat()) {
+        row[index] = value.getDouble();
+      } else if (!value.isNull()) {
+        row[index] = value.getString();
+      }
+    }
+  }
+  return table;
+}
+
+// SQLite would run the first of several statements and ignore the rest.
+void check_single_read(sqlite3* connection, const char* sql) {
+  int count = 0;
+  while (*sql != '\0') {
+    sqlite3_stmt* statement = nullptr;
+    if (sqlite3_prepare_v2(connection, sql, -1, &statement, &sql) != SQLITE_OK)
+      throw SQLite::Exception(connection);
+    if (statement == nullptr) continue;
+    const bool only_reads = sqlite3_stmt_readonly(statement) != 0 && sqlite3_column_count(statement) > 0;
+    sqlite3_finalize(statement);
+    if (!only_reads) fail<InputError>("a query can only read: it can't write or attach");
+    ++count;
+  }
+  if (count != 1) fail<InputError>("give one SQL statement, not {}", count);
+}
+
+}  // namespace
+
+Database::Database(const fs::path& path, Mode mode)
+    : connection_(std::make_unique<SQLite::Database>(
+          path.string(),
+          SQLITE_OPEN_NOMUTEX |
+              (mode == Mode::kSnapshot ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE),
+          0, "unix-none")) {
+  // Exclusive mode is what lets a write-ahead log work without shared memory.
+  connection_->exec("PRAGMA locking_mode = EXCLUSIVE");
+  const int version = checked_version(*connection_, path);
+  connection_->exec("PRAGMA cache_size = -131072; PRAGMA temp_store = MEMORY");
+  if (mode == Mode::kLive) {
+    connection_->exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0");
+  } else if (mode == Mode::kScratch) {
+    connection_->exec("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF");
+  } else if (version < std::ssize(migrations())) {
+    auto copy = std::make_unique<SQLite::Database>(":memory:", SQLITE_OPEN_READWRITE);
+    SQLite::Backup(*copy, *connection_).executeStep();
+    connection_ = std::move(copy);
+  }
+  migrate(version);
+}
+
+Database::Database(Database&&) noexcept = default;
+Database::~Database() = default;
+
+void Database::migrate(int from_version) {
+  const std::vector<std::string> scripts = migrations();
+  for (size_t version = from_version; version < scripts.size(); ++version) {
+    connection_->exec(fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+                                  scripts[version], kApplicationId, version + 1));
+  }
+}
+
+SQLite::Statement& Database::prepared(const std::string& sql) {
+  std::unique_ptr<SQLite::Statement>& statement = statements_[sql];
+  if (!statement) statement = std::make_unique<SQLite::Statement>(*connection_, sql);
+  statement->tryReset();
+  return *statement;
+}
+
+int Database::run(const std::string& sql, const Parameters& parameters) {
+  SQLite::Statement& statement = prepared(sql);
+  bind_all(statement, parameters);
+  return statement.exec();
+}
+
+Table Database::select(const std::string& sql, const Parameters& parameters) {
+  SQLite::Statement& statement = prepared(sql);
+  bind_all(statement, parameters);
+  return rows_of(statement);
+}
+
+Json Database::select_one(const std::string& sql, const Parameters& parameters) {
+  Table table = select(sql, parameters);
+  return table.rows.empty() ? Json() : std::move(table.rows[0][0]);
+}
+
+Table Database::select_untrusted(const std::string& sql, const Parameters& parameters) try {
+  sqlite3_limit(connection_->getHandle(), SQLITE_LIMIT_ATTACHED, 0);
+  check_single_read(connection_->getHandle(), sql.c_str());
+  return select(sql, parameters);
+} catch (const SQLite::Exception& error) {
+  fail<InputError>("SQL: {}", error.what());
+}
+
+void Database::checkpoint() {
+  if (select_one("PRAGMA wal_checkpoint(TRUNCATE)") != 0) fail("the database's log can't be folded in");
+}
+
+}  // namespace ropewalk

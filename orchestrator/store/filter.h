@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ropewalk {
+
+// An SQL condition on the `results` view that holds where all filters do. A filter is either
+// `KEY=VALUE[,VALUE...][,KEY>=VALUE...]`, whose keys are columns or settings, or itself an SQL condition.
+std::string sql_condition(const std::vector<std::string>& filters);
+
+}  // namespace ropewalk

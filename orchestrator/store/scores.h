@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "orchestrator/report/statistics.h"
+#include "orchestrator/store/database.h"
+#include "schema/run_folder.h"
+
+namespace ropewalk {
+
+struct ScoreQuery {
+  // A column of `results`.
+  std::string metric = "loss";
+  // Empty for all.
+  std::string sweep;
+  // Both as sql_condition reads them.
+  std::vector<std::string> where;
+  std::vector<std::string> baseline;
+};
+
+struct ScoredCell {
+  // An index into the folders that were read.
+  size_t folder = 0;
+  std::string name;
+  std::string data;
+  // Only cells with the same targets can be compared.
+  std::string targets;
+  int64_t train_length = 0;
+  // One value for each of Scores::axes.
+  std::vector<Json> values;
+};
+
+// One cell at one length.
+struct Point {
+  struct Seed {
+    int64_t seed = 0;
+    double value = 0;
+    std::string job;
+  };
+
+  size_t cell = 0;
+  int64_t length = 0;
+  std::vector<Seed> done;
+  int planned = 0;
+  // "done", or the status of a seed that isn't.
+  std::string status = "done";
+  bool is_baseline = false;
+
+  bool is_complete() const { return std::ssize(done) == planned; }
+};
+
+// The results of one or more run folders, by cell and length, in the order of their sweep files.
+class Scores {
+ public:
+  // Throws InputError for a missing folder or a faulty filter.
+  Scores(const std::vector<RunFolder>& folders, const ScoreQuery& query);
+
+  std::string metric;
+  // The names of whatever differs between the cells.
+  std::vector<std::string> axes;
+  std::vector<ScoredCell> cells;
+  std::vector<Point> points;
+
+  // Of the point's first seed.
+  Windows windows(const Point& point);
+
+ private:
+  std::vector<std::string> varying_keys(const std::string& sweep);
+  void read_folder(size_t folder, const std::vector<std::string>& keys, const ScoreQuery& query);
+
+  std::vector<Database> databases_;
+  std::vector<std::string> folder_names_;
+  bool has_many_sweeps_ = false;
+};
+
+}  // namespace ropewalk

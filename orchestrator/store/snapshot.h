@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "orchestrator/store/database.h"
+#include "schema/messages.h"
+#include "schema/run_folder.h"
+
+namespace ropewalk {
+
+struct SweepProgress {
+  int64_t id = 0;
+  std::string name;
+  // By kind, then by status.
+  std::map<std::string, std::map<std::string, int64_t>> jobs;
+  double flops = 0;
+  double flops_left = 0;
+
+  int64_t count(JobStatus status) const;
+  int64_t total() const;
+  double fraction() const { return 1 - flops_left / flops; }
+  int64_t unfinished() const { return count(JobStatus::kPending) + count(JobStatus::kRunning); }
+};
+
+struct JobRecord {
+  std::string id;
+  int64_t sweep = 0;
+  std::string label;
+  std::string error;
+};
+
+// Throws InputError if the folder has no published database.
+Database open_results(const RunFolder& folder);
+
+// The published database of a run folder, as it was when this object was made. Needs no claim.
+class Snapshot {
+ public:
+  explicit Snapshot(const RunFolder& folder);
+
+  Table query(const std::string& sql) { return database_.select_untrusted(sql); }
+
+  std::string auto_precision();
+  // Of every job that the folder has ever had.
+  std::unordered_map<std::string, JobStatus> statuses();
+  std::vector<SweepProgress> sweeps();
+  SweepProgress sweep(int64_t id);
+  std::vector<JobRecord> jobs_with_status(JobStatus status, int limit);
+  // Throws InputError unless exactly one job of a sweep has a name that begins so.
+  JobRecord find_job(const std::string& prefix);
+  Task task(const JobRecord& job);
+  // Each sweep's jobs, in the order of its plan.
+  Table job_table();
+
+ private:
+  RunFolder folder_;
+  Database database_;
+};
+
+}  // namespace ropewalk

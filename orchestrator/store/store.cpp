@@ -1,0 +1,288 @@
+#include "orchestrator/store/store.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <fstream>
+#include <numbers>
+#include <numeric>
+
+#include "orchestrator/store/publisher.h"
+#include "support/clock.h"
+
+namespace ropewalk {
+namespace {
+
+Json null_if_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// So that somebody else's results.db, or a newer release's, is refused before anything is written beside it.
+const RunFolder& checked(const RunFolder& folder) {
+  if (folder.exists()) Database(folder.results(), Database::Mode::kSnapshot);
+  return folder;
+}
+
+}  // namespace
+
+Store::Store(const RunFolder& folder, double lease_seconds)
+    : folder_(checked(folder)),
+      claim_(folder, lease_seconds),
+      database_(claim_.live_database(), Database::Mode::kLive) {
+  for (const fs::path& path : {folder.corpora(), folder.requests(), folder.checkpoints(), folder.logs()})
+    fs::create_directories(path);
+  change("UPDATE job_states SET status = 'pending' WHERE status = 'running'");
+  change("UPDATE attempt_records SET outcome = 'lost' WHERE outcome IS NULL");
+  skip_orphans();
+}
+
+int Store::change(const std::string& sql, const Database::Parameters& parameters) {
+  if (!std::exchange(in_transaction_, true)) database_.run("BEGIN");
+  return database_.run(sql, parameters);
+}
+
+int64_t Store::add_plan(const Plan& plan) {
+  for (const auto& [key, corpus] : plan.corpora) {
+    if (!fs::exists(folder_.corpus(key))) write_file(folder_.corpus(key), to_binary(corpus));
+  }
+  change("INSERT INTO folder SELECT ? WHERE NOT EXISTS (SELECT 1 FROM folder)", {plan.auto_precision});
+  change(R"(INSERT INTO sweeps (name, axes, resources) VALUES (?1, ?2, ?3)
+            ON CONFLICT (name) DO UPDATE SET axes = ?2, resources = ?3)",
+         {plan.name, plan.axes, plan.resources});
+  const int64_t sweep = database_.select_one("SELECT id FROM sweeps WHERE name = ?", {plan.name});
+  change(R"(INSERT INTO sweep_versions (sweep, saved_at, path, text, overrides) SELECT ?1, ?2, ?3, ?4, ?5
+            WHERE (?3, ?4, ?5) IS NOT (SELECT path, text, overrides FROM sweep_versions WHERE sweep = ?1 ORDER BY id DESC))",
+         {sweep, unix_seconds(), plan.path, plan.text, plan.overrides});
+  for (const char* table : {"sweep_texts", "sweep_jobs", "sweep_cells", "sweep_rows"}) {
+    change(fmt::format("DELETE FROM {} WHERE sweep = ?", table), {sweep});
+  }
+  add_jobs(sweep, plan);
+  add_cells(sweep, plan);
+  retry_failures(sweep);
+  return sweep;
+}
+
+void Store::add_jobs(int64_t sweep, const Plan& plan) {
+  for (size_t number = 0; number < plan.texts.size(); ++number) {
+    change("INSERT INTO sweep_texts VALUES (?, ?, ?)", {sweep, number, plan.texts[number]});
+  }
+  for (size_t number = 0; number < plan.jobs.size(); ++number) {
+    const PlannedJob& job = plan.jobs[number];
+    change(
+        R"(INSERT INTO job_states (id, kind, parent, status, error, settings) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+              ON CONFLICT (id) DO UPDATE SET settings = ?6)",
+        {job.id, job.kind, job.parent < 0 ? Json() : Json(plan.jobs[job.parent].id),
+         job.unsupported.empty() ? JobStatus::kPending : JobStatus::kUnsupported,
+         null_if_empty(job.unsupported), job.settings});
+    change("INSERT INTO sweep_jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           {job.id, sweep, number, job.parent, job.label, job.text, job.workers, job.tokens, job.flops});
+  }
+}
+
+void Store::add_cells(int64_t sweep, const Plan& plan) {
+  for (size_t number = 0; number < plan.cells.size(); ++number) {
+    const PlannedCell& cell = plan.cells[number];
+    change(R"(INSERT INTO sweep_cells VALUES (?1, ?2, ?3, ?4, ?5, json_extract(?8, '$.position.encoding'),
+                json_extract(?8, '$.position.base'), coalesce(json_extract(?8, '$.extend.scaling'), 'none'), 0, NULL,
+                json_extract(?8, '$.train.length'), ?6, ?7, ?8))",
+           {sweep, number, cell.name, cell.model, cell.parameters, cell.data, cell.targets, cell.config});
+  }
+  for (const PlannedRow& row : plan.rows) {
+    const PlannedJob& job = plan.jobs[row.job];
+    change("INSERT INTO sweep_rows VALUES (?, ?, ?, ?, nullif(?, 0), ?, ?)",
+           {sweep, row.cell, row.length, row.seed, row.factor, job.id, plan.jobs[job.parent].id});
+  }
+}
+
+void Store::retry_failures(int64_t sweep) {
+  const std::string reset = R"(UPDATE job_states SET status = 'pending', error = NULL, memory_level = 0
+                               WHERE status = ? AND id IN (SELECT job FROM sweep_jobs WHERE sweep = ?))";
+  change(reset, {JobStatus::kFailed, sweep});
+  change(reset, {JobStatus::kSkipped, sweep});
+  skip_orphans();
+}
+
+// New children of a model that diverged earlier, or of one that failed in another sweep.
+void Store::skip_orphans() {
+  change(R"(WITH RECURSIVE orphans (id, reason) AS (
+              SELECT id, iif(status = 'failed', 'its model failed to train', 'its model diverged')
+              FROM job_states WHERE status IN ('failed', 'diverged')
+              UNION SELECT j.id, reason FROM job_states j JOIN orphans ON j.parent = orphans.id)
+            UPDATE job_states SET status = 'skipped', error = reason FROM orphans
+            WHERE job_states.id = orphans.id AND status = 'pending')");
+}
+
+Store::FilesInUse Store::files_in_use(bool keep_finished_models) {
+  const Table table = database_.select(R"(
+      SELECT id, coalesce(parent, ''), status IN ('pending', 'failed', 'skipped')
+      FROM job_states WHERE id IN (SELECT job FROM sweep_jobs))");
+  FilesInUse in_use;
+  for (const std::vector<Json>& row : table.rows) {
+    if (keep_finished_models) in_use.weights.emplace(row[0]);
+    if (row[2] == 0) continue;
+    in_use.resume_points.emplace(row[0]);
+    in_use.weights.emplace(row[1]);
+  }
+  return in_use;
+}
+
+StoredSweep Store::sweep(int64_t id) {
+  const Table table = database_.select(R"(
+      SELECT s.name, s.resources, sum(m.workers * (m.parent_number < 0)), max(m.workers), sum(j.status = 'pending')
+      FROM sweeps s JOIN sweep_jobs m ON m.sweep = s.id JOIN job_states j ON j.id = m.job
+      WHERE s.id = ? GROUP BY s.id)",
+                                       {id});
+  if (table.rows.empty()) fail<InputError>("{} has no sweep number {}", folder_.root().string(), id);
+  const std::vector<Json>& row = table.rows[0];
+  return {id, row[0], from_text(row[1].get<std::string>()), row[2], row[3], row[4]};
+}
+
+std::vector<JobFacts> Store::jobs(int64_t sweep) {
+  const Table table = database_.select(R"(
+      SELECT m.number, j.id, m.parent_number, m.flops, m.workers, j.status, coalesce(j.weights, ''), j.memory_level
+      FROM sweep_jobs m JOIN job_states j ON j.id = m.job WHERE m.sweep = ?)",
+                                       {sweep});
+  std::vector<JobFacts> jobs(table.rows.size());
+  for (const std::vector<Json>& row : table.rows)
+    jobs.at(row[0]) = {row[1], row[2], row[3], row[4], row[5], row[6], row[7]};
+  return jobs;
+}
+
+void Store::begin_attempt(const command::Start& start, const std::string& host,
+                          const std::string& precision) {
+  change(
+      "INSERT INTO attempt_records (id, job, started_at, host, workers, precision) VALUES (?, ?, ?, ?, ?, ?)",
+      {start.attempt, start.job, unix_seconds(), host, start.slots.size(), precision});
+  change("UPDATE job_states SET attempts = attempts + 1 WHERE id = ?", {start.job});
+}
+
+void Store::describe_attempt(const Started& started) {
+  change("UPDATE attempt_records SET device = ?, threads = ?, versions = ? WHERE id = ?",
+         {started.device_name, started.threads, started.versions, started.attempt});
+}
+
+void Store::end_attempt(const command::Close& close, double seconds) {
+  change("UPDATE attempt_records SET outcome = ?, seconds = ? WHERE id = ?",
+         {close.outcome, seconds, close.attempt});
+  change("UPDATE job_states SET seconds = seconds + ? WHERE id = ?", {seconds, close.job});
+}
+
+void Store::set_status(const command::SetStatus& status) {
+  change("UPDATE job_states SET status = ?, error = ?, memory_level = ? WHERE id = ?",
+         {status.status, status.error.empty() ? Json() : from_text(to_text(status.error)),
+          status.memory_level, status.job});
+}
+
+void Store::add_steps(const std::string& job, const std::vector<LoggedStep>& steps) {
+  for (const LoggedStep& step : steps) {
+    change("INSERT OR REPLACE INTO training_steps VALUES (?, ?, ?, ?, ?)",
+           {job, step.step, step.loss, step.lr, step.tokens_per_second});
+  }
+}
+
+void Store::add_result(const std::string& job, const Ended& ended) {
+  const Json before = database_.select_one("SELECT weights FROM job_states WHERE id = ?", {job});
+  if (!before.is_null() && before != ended.weights) {
+    const std::string stale = R"(WITH RECURSIVE stale (id) AS (SELECT id FROM job_states WHERE parent = ?1
+                                   UNION SELECT j.id FROM job_states j JOIN stale ON j.parent = stale.id) )";
+    change(stale + "DELETE FROM losses WHERE job IN stale", {job});
+    change(stale + "DELETE FROM loss_details WHERE job IN stale", {job});
+    change(stale +
+               "UPDATE job_states SET status = 'pending', error = NULL WHERE id IN stale AND status != "
+               "'unsupported'",
+           {job});
+  }
+  change("UPDATE job_states SET weights = ? WHERE id = ?", {null_if_empty(ended.weights), job});
+
+  const LossResult& loss = ended.loss;
+  if (loss.window_sums.empty()) return;
+  const double sum = std::accumulate(loss.window_sums.begin(), loss.window_sums.end(), 0.0);
+  const int64_t tokens = std::accumulate(loss.window_tokens.begin(), loss.window_tokens.end(), int64_t{0});
+  const double mean = sum / static_cast<double>(tokens);
+  change("INSERT INTO losses VALUES (?, ?, ?, ?, ?, ?)",
+         {job, mean,
+          loss.beyond_tokens == 0 ? Json() : Json(loss.beyond_sum / static_cast<double>(loss.beyond_tokens)),
+          std::exp(mean), sum / std::numbers::ln2 / static_cast<double>(loss.bytes), tokens});
+  change("INSERT INTO loss_details VALUES (?, ?, ?, ?)",
+         {job, loss.window_sums, loss.window_tokens,
+          fmt::format("[{:.7g}]", fmt::join(loss.position_losses, ","))});
+}
+
+StoredTask Store::task(int64_t sweep, const std::string& job) {
+  return read_task(database_, folder_, sweep, job);
+}
+
+int64_t Store::last_attempt() {
+  return database_.select_one("SELECT coalesce(max(id), 0) FROM attempt_records");
+}
+
+void Store::commit() {
+  if (!in_transaction_) return;
+  claim_.verify();
+  database_.run("COMMIT");
+  in_transaction_ = false;
+  has_unpublished_ = true;
+}
+
+void Store::begin_snapshot() {
+  static constexpr double kShortestPeriodSeconds = 2;
+  constexpr double kLargestShareOfTime = 0.05;
+  const double began = steady_seconds();
+  claim_.verify();
+  database_.checkpoint();
+  has_unpublished_ = false;
+  snapshot_ = std::async(std::launch::async, [this, began] {
+    publish_snapshot(claim_.live_database(), claim_.scratch("snapshot.db"), folder_.results());
+    return began + std::max(kShortestPeriodSeconds, (steady_seconds() - began) / kLargestShareOfTime);
+  });
+}
+
+void Store::publish() {
+  commit();
+  if (snapshot_.valid()) snapshot_.get();
+  begin_snapshot();
+  next_snapshot_at_ = snapshot_.get();
+}
+
+void Store::publish_in_time() {
+  commit();
+  if (snapshot_.valid()) {
+    if (snapshot_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    next_snapshot_at_ = snapshot_.get();
+  }
+  if (has_unpublished_ && steady_seconds() >= next_snapshot_at_) begin_snapshot();
+}
+
+void Store::publish_file(const fs::path& destination, std::string_view bytes) {
+  claim_.verify();
+  const fs::path scratch = claim_.scratch(destination.filename());
+  if (!(std::ofstream(scratch) << bytes << std::flush))
+    fail_with_errno("can't write {}", destination.string());
+  fs::rename(scratch, destination);
+}
+
+StoredTask read_task(Database& database, const RunFolder& folder, int64_t sweep, const std::string& job) {
+  const std::vector<Json> row = database
+                                    .select(R"(
+      SELECT j.kind, s.resources, t.span, coalesce(j.parent, ''), coalesce(p.weights, ''), m.label, m.tokens
+      FROM sweep_jobs m JOIN job_states j ON j.id = m.job JOIN sweeps s ON s.id = m.sweep
+      JOIN sweep_texts t ON t.sweep = m.sweep AND t.number = m.text LEFT JOIN job_states p ON p.id = j.parent
+      WHERE m.job = ? AND m.sweep = ?)",
+                                            {job, sweep})
+                                    .rows.at(0);
+  Task task{job,
+            row[0],
+            from_text(row[1].get<std::string>()),
+            from_text(row[2].get<std::string>()),
+            folder.root(),
+            row[3],
+            row[4]};
+  for (Json id = job; !id.is_null();) {
+    const std::vector<Json> ancestor =
+        database.select("SELECT settings, parent FROM job_states WHERE id = ?", {id}).rows.at(0);
+    const Json settings = from_text(ancestor[0].get<std::string>());
+    task.settings.values.insert(settings.begin(), settings.end());
+    id = ancestor[1];
+  }
+  return {std::move(task), row[5], row[6]};
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <future>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "orchestrator/schedule/commands.h"
+#include "orchestrator/store/claim.h"
+#include "orchestrator/store/database.h"
+#include "orchestrator/sweep/plan.h"
+#include "schema/messages.h"
+
+namespace ropewalk {
+
+struct StoredSweep {
+  int64_t id = 0;
+  std::string name;
+  Settings resources;
+  // How many workers its trainings can use at once, and how many its widest job wants.
+  int parallel_workers = 1;
+  int widest_job = 1;
+  int64_t pending_jobs = 0;
+};
+
+struct StoredTask {
+  Task task;
+  std::string label;
+  double tokens = 0;
+};
+
+// The live database of a run folder, for as long as this object holds the folder's claim. Changes gather in
+// one transaction until commit().
+class Store {
+ public:
+  // Creates the folder if need be. Jobs that an earlier owner left running become pending.
+  explicit Store(const RunFolder& folder, double lease_seconds = 15);
+
+  // Replaces what the sweep of this name consisted of. Results of jobs that it no longer has are kept.
+  int64_t add_plan(const Plan& plan);
+  // Failed jobs, and those skipped because of them, become pending.
+  void retry_failures(int64_t sweep);
+
+  StoredSweep sweep(int64_t id);
+  std::vector<JobFacts> jobs(int64_t sweep);
+  int64_t last_attempt();
+
+  struct FilesInUse {
+    std::set<std::string> weights;
+    std::set<std::string> resume_points;
+  };
+  // By job. Without `keep_finished_models`, only the weights that some job still has to load.
+  FilesInUse files_in_use(bool keep_finished_models);
+
+  void begin_attempt(const command::Start& start, const std::string& host, const std::string& precision);
+  void describe_attempt(const Started& started);
+  void end_attempt(const command::Close& close, double seconds);
+  void set_status(const command::SetStatus& status);
+  void add_steps(const std::string& job, const std::vector<LoggedStep>& steps);
+  // If the job made other weights than before, what was computed from those is dropped, in every sweep.
+  void add_result(const std::string& job, const Ended& ended);
+  StoredTask task(int64_t sweep, const std::string& job);
+
+  // Durable once it returns. Throws FolderInUse if the claim has been lost.
+  void commit();
+  // Commits, and returns once results.db shows it.
+  void publish();
+  // Commits, and starts a snapshot in the background if one is due.
+  void publish_in_time();
+  // Replaces a small file of the run folder. It is not synced.
+  void publish_file(const fs::path& destination, std::string_view bytes);
+
+ private:
+  int change(const std::string& sql, const Database::Parameters& parameters = {});
+  void add_jobs(int64_t sweep, const Plan& plan);
+  void add_cells(int64_t sweep, const Plan& plan);
+  void skip_orphans();
+  void begin_snapshot();
+
+  RunFolder folder_;
+  Claim claim_;
+  Database database_;
+  bool in_transaction_ = false;
+  bool has_unpublished_ = false;
+  double next_snapshot_at_ = 0;
+  // Gives the time at which the next one is due.
+  std::future<double> snapshot_;
+};
+
+// Shared with Snapshot. The task has all but what belongs to one attempt.
+StoredTask read_task(Database& database, const RunFolder& folder, int64_t sweep, const std::string& job);
+
+}  // namespace ropewalk

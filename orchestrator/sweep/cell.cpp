@@ -1,0 +1,69 @@
+#include "orchestrator/sweep/cell.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ropewalk {
+namespace {
+
+// Sorted by key, so that moving a declaration changes no job's name.
+const std::vector<size_t>& sorted_settings() {
+  static const std::vector<size_t> sorted = [] {
+    std::vector<size_t> indices(all_settings().size());
+    std::iota(indices.begin(), indices.end(), 0);
+    std::ranges::sort(indices, {}, [](size_t index) { return all_settings()[index].key; });
+    return indices;
+  }();
+  return sorted;
+}
+
+void begin_member(std::string& text, std::string_view key) {
+  if (text.back() != '{') text += ',';
+  text.append("\"").append(key).append("\":");
+}
+
+}  // namespace
+
+size_t Cell::index_of(std::string_view key) {
+  const std::optional<size_t> index = find_setting(key);
+  if (!index) fail("no setting is named {}", key);
+  return *index;
+}
+
+const Origin& Cell::origin(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    if (const Choice* choice = find(key); choice != nullptr && choice->key_origin) return choice->origin;
+  }
+  return find("precision")->origin;
+}
+
+// Text is joined by hand because building JSON objects would take most of the time to plan a large sweep.
+std::string Cell::flat_json(const Filter& wanted) const {
+  std::string text = "{";
+  for (const size_t index : sorted_settings()) {
+    const Setting& setting = all_settings()[index];
+    if (choices_[index] == nullptr || !wanted(setting, *choices_[index])) continue;
+    begin_member(text, setting.key);
+    text += choices_[index]->json;
+  }
+  return text + "}";
+}
+
+std::string Cell::nested_json(const Filter& wanted) const {
+  std::string text = "{";
+  std::string open;
+  for (size_t index = 0; index < choices_.size(); ++index) {
+    const Setting& setting = all_settings()[index];
+    if (choices_[index] == nullptr || !wanted(setting, *choices_[index])) continue;
+    if (const std::string section = setting.section(); section != open) {
+      if (!open.empty()) text += '}';
+      begin_member(text, open = section);
+      text += '{';
+    }
+    begin_member(text, std::string_view(setting.key).substr(setting.key.find('.') + 1));
+    text += choices_[index]->json;
+  }
+  return text + (open.empty() ? "}" : "}}");
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,137 @@
+#include "orchestrator/sweep/corpus_files.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <set>
+
+#include "schema/run_folder.h"
+#include "support/process.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr size_t kMaxFiles = 1'000'000;
+
+class FileSearch {
+ public:
+  explicit FileSearch(const Origin& origin) : origin_(origin) {}
+
+  // `**` stands for any number of folders.
+  void match(const fs::path& path, const fs::path::iterator& part, const fs::path::iterator& end) {
+    if (part == end) return add(path);
+    if (fs::exists(path / *part)) return match(path / *part, std::next(part), end);
+    const bool is_deep = *part == "**";
+    if (is_deep) match(path, std::next(part), end);
+    visit_folder(path, [&](const fs::path& child) {
+      if (is_deep && fs::is_directory(child)) match(child, part, end);
+      if (!is_deep && fnmatch(part->c_str(), child.filename().c_str(), 0) == 0)
+        match(child, std::next(part), end);
+    });
+  }
+
+  std::set<std::string> files;
+
+ private:
+  void add(const fs::path& path) {
+    if (fs::is_directory(path)) return visit_folder(path, [&](const fs::path& child) { add(child); });
+    if (!fs::exists(path)) refuse(origin_, "{} is a link to nothing", path.string());
+    if (!fs::is_regular_file(path)) refuse(origin_, "{} is not a regular file", path.string());
+    files.insert(path.string());
+    if (files.size() > kMaxFiles) refuse(origin_, "a corpus can have at most {} files", kMaxFiles);
+  }
+
+  void visit_folder(const fs::path& folder, const std::function<void(const fs::path&)>& visit) {
+    if (!fs::is_directory(folder) || fs::exists(RunFolder(folder).corpora())) return;
+    const auto [entered, is_new] = open_folders_.insert(fs::canonical(folder));
+    if (!is_new) refuse(origin_, "{} is a link to a folder that holds it", folder.string());
+    for (const fs::path& child : fs::directory_iterator(folder)) {
+      if (!child.filename().string().starts_with('.')) visit(child);
+    }
+    open_folders_.erase(entered);
+  }
+
+  const Origin& origin_;
+  std::set<fs::path> open_folders_;
+};
+
+// `..` is resolved as the kernel would, but the rest keeps its names, since they decide the order of the
+// files.
+fs::path absolute_pattern(const std::string& written, const fs::path& relative_to) {
+  const std::optional<std::string> home = environment_variable("HOME");
+  fs::path result;
+  for (const fs::path& part :
+       home&& written.starts_with("~/") ? fs::path(*home + written.substr(1)) : relative_to / written) {
+    if (part == "..") {
+      result = fs::weakly_canonical(result).parent_path();
+    } else if (part != "." && !part.empty()) {
+      result /= part;
+    }
+  }
+  return result;
+}
+
+void check_is_text(const fs::path& file, const Origin& origin) {
+  static const std::set<std::string> not_text = {".7z",  ".arrow", ".bin",     ".bz2", ".gz",  ".jsonl",
+                                                 ".npy", ".npz",   ".parquet", ".xz",  ".zip", ".zst"};
+  if (not_text.contains(lower_case(file.extension()))) {
+    refuse(origin,
+           "{} is packed or structured, and its bytes would be taken for text: extract the text first",
+           file.string());
+  }
+  if (access(file.c_str(), R_OK) != 0)
+    refuse(origin, "can't read {}: {}", file.string(), std::strerror(errno));
+}
+
+}  // namespace
+
+Corpus find_corpus(const Choice& paths, const fs::path& relative_to) try {
+  std::set<std::string> files;
+  for (const std::string written : paths.value) {
+    if (written.find("://") != std::string::npos)
+      refuse(paths.origin, "{} is a URL: download it and give its path", written);
+    const fs::path pattern = absolute_pattern(written, relative_to);
+    FileSearch search(paths.origin);
+    search.match("/", pattern.begin(), pattern.end());
+    if (search.files.empty())
+      refuse(paths.origin, "no file is found at '{}' (looked for {})", written, pattern.string());
+    files.merge(search.files);
+  }
+  Corpus corpus;
+  for (const std::string& file : files) {
+    check_is_text(file, paths.origin);
+    if (CorpusFile found = CorpusFile::stat(file); found.size > 0) corpus.push_back(std::move(found));
+  }
+  return corpus;
+} catch (const std::system_error& error) {
+  refuse(paths.origin, "{}", error.what());
+}
+
+std::optional<std::string> find_shared_file(const Corpus& trained, const Corpus& evaluated) {
+  // Smaller files are often alike by chance. Larger ones are read further only if they begin alike.
+  constexpr int64_t kHeadBytes = 1024;
+  const auto fingerprint = [](const CorpusFile& file) {
+    return file.size < kHeadBytes ? fs::canonical(file.path).string() : digest_of({file}, 0, kHeadBytes);
+  };
+  std::set<int64_t> sizes;
+  for (const CorpusFile& file : evaluated) sizes.insert(file.size);
+  std::multimap<std::pair<int64_t, std::string>, const CorpusFile*> candidates;
+  for (const CorpusFile& file : trained) {
+    if (sizes.contains(file.size)) candidates.emplace(std::pair(file.size, fingerprint(file)), &file);
+  }
+  if (candidates.empty()) return std::nullopt;
+  for (const CorpusFile& file : evaluated) {
+    for (auto [other, end] = candidates.equal_range({file.size, fingerprint(file)}); other != end; ++other) {
+      const std::string& path = other->second->path;
+      if (fs::equivalent(path, file.path)) return file.path;
+      if (MappedFile(path).bytes() == MappedFile(file.path).bytes())
+        return fmt::format("{} (a copy of {})", file.path, path);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,220 @@
+#include "orchestrator/sweep/grid.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "orchestrator/sweep/cell_rules.h"
+
+namespace ropewalk {
+namespace {
+
+// Walks the settings in order, branching at each axis. A setting that doesn't apply never branches, so the
+// work is that of the cells that remain.
+class Walk {
+ public:
+  Walk(const Sweep& sweep, DerivedChoices& derived, std::function<void(const Cell&)> visit)
+      : visit_(std::move(visit)) {
+    std::optional<std::string> section;
+    for (const Setting& setting : all_settings()) {
+      const bool begins_section = std::exchange(section, setting.section()) != setting.section();
+      steps_.push_back({begins_section ? &sweep.sections.at(setting.section()) : nullptr,
+                        setting.derived_default.empty() ? derived.get(setting.default_value) : nullptr,
+                        setting.applies_when ? find_setting(setting.applies_when->key) : std::nullopt});
+    }
+  }
+
+  void from(size_t index, const Variant* variant = nullptr) {
+    if (index == steps_.size()) return visit_(cell_);
+    if (steps_[index].variants == nullptr) return choose(index, *variant);
+    for (const Variant& next : *steps_[index].variants) choose(index, next);
+  }
+
+ private:
+  struct Step {
+    const std::vector<Variant>* variants;
+    // Holds null for a required setting.
+    const Choice* fallback;
+    std::optional<size_t> condition;
+  };
+
+  bool applies(size_t index) const {
+    const std::optional<size_t>& condition = steps_[index].condition;
+    const std::optional<Condition>& rule = all_settings()[index].applies_when;
+    if (!condition || !rule) return true;
+    const Choice* deciding = cell_[*condition];
+    return deciding != nullptr && std::ranges::count(rule->values, to_label(deciding->value)) != 0;
+  }
+
+  void choose(size_t index, const Variant& variant) {
+    const auto written = variant.find(index);
+    if (const bool is_used = applies(index); !is_used || written == variant.end()) {
+      cell_[index] = is_used ? steps_[index].fallback : nullptr;
+      return from(index + 1, &variant);
+    }
+    for (const Choice& choice : written->second) {
+      cell_[index] = &choice;
+      from(index + 1, &variant);
+    }
+  }
+
+  std::function<void(const Cell&)> visit_;
+  std::vector<Step> steps_;
+  Cell cell_;
+};
+
+void for_each_written(const Sweep& sweep,
+                      const std::function<void(size_t, const std::vector<Choice>&)>& visit) {
+  for (const auto& [name, variants] : sweep.sections) {
+    for (const Variant& variant : variants) {
+      for (const auto& [index, choices] : variant) visit(index, choices);
+    }
+  }
+}
+
+bool is_too_large(const Sweep& sweep, DerivedChoices& derived) {
+  struct TooLarge {};
+  const size_t lengths = find_setting("eval.lengths").value_or(0);
+  int64_t evaluations = 0;
+  try {
+    Walk(sweep, derived, [&](const Cell& cell) {
+      evaluations += cell[lengths] == nullptr ? 3 : std::ssize(cell[lengths]->value);
+      if (evaluations > kMaxEvaluations) throw TooLarge{};
+    }).from(0);
+  } catch (const TooLarge&) {
+    return true;
+  }
+  return false;
+}
+
+[[noreturn]] void refuse_size(const Sweep& sweep) {
+  std::multimap<size_t, std::string, std::greater<>> axes;
+  Origin largest = sweep.origin;
+  for_each_written(sweep, [&](size_t index, const std::vector<Choice>& choices) {
+    if (choices.size() == 1) return;
+    if (axes.empty() || choices.size() > axes.begin()->first) largest = choices[0].origin;
+    axes.emplace(choices.size(), fmt::format("{} ({})", all_settings()[index].key, choices.size()));
+  });
+  refuse(largest, "the grid is too large: it has more than {} evaluations. Its longest axes are {}",
+         kMaxEvaluations, fmt::join(axes | std::views::values | std::views::take(6), ", "));
+}
+
+// Applies an entry to a cell. Returns whether it matched; `lengths` loses what it excludes.
+bool exclude(const Exclusion& exclusion, const Cell& cell, std::vector<Json>& lengths) {
+  const std::vector<Choice>* some_lengths = nullptr;
+  for (const auto& [index, choices] : exclusion.values) {
+    const std::string& key = all_settings()[index].key;
+    if (key == "eval.lengths") {
+      some_lengths = &choices;
+    } else if (cell[index] == nullptr ||
+               std::ranges::count(choices, key == "eval.tasks" ? cell[index]->value[0] : cell[index]->value,
+                                  &Choice::value) == 0) {
+      return false;
+    }
+  }
+  const auto is_named = [&](const Json& length) {
+    return some_lengths == nullptr || std::ranges::count(*some_lengths, length, &Choice::value) != 0;
+  };
+  std::erase_if(lengths, is_named);
+  return std::ranges::any_of(cell.value("eval.lengths"), is_named);
+}
+
+struct Expansion {
+  std::vector<Cell> cells;
+  int64_t excluded = 0;
+  // Of the keys and `exclude` entries that had an effect.
+  std::set<Origin> effective;
+};
+
+Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived) {
+  Expansion result;
+  Cell previous;
+  Walk(sweep, derived, [&](Cell cell) {
+    derive_defaults(cell, derived);
+    std::vector<Json> lengths = cell.value("eval.lengths");
+    const int64_t before = std::ssize(lengths);
+    for (const Exclusion& exclusion : sweep.exclusions) {
+      if (exclude(exclusion, cell, lengths)) result.effective.insert(exclusion.origin);
+    }
+    result.excluded += before - std::ssize(lengths);
+    if (lengths.empty()) return;
+    for (size_t index = 0; index < all_settings().size(); ++index) {
+      const Choice* choice = cell[index];
+      if (std::exchange(previous[index], choice) != choice && choice != nullptr && choice->key_origin) {
+        result.effective.insert(*choice->key_origin);
+      }
+    }
+    if (std::ssize(lengths) != before) cell.set("eval.lengths", derived.get(lengths));
+    result.cells.push_back(std::move(cell));
+  }).from(0);
+  return result;
+}
+
+std::string describe_condition(const Setting& setting) {
+  if (!setting.applies_when) return "`exclude` removes every cell that has it";
+  return fmt::format("it applies only where {} is {}", setting.applies_when->key,
+                     fmt::join(setting.applies_when->values, " or "));
+}
+
+void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoices& derived) {
+  // By line and column: what has an effect in the file as it is written, before any --set.
+  std::optional<std::set<std::pair<int, int>>> unmodified;
+  const auto has_effect = [&](const Origin& origin) {
+    if (expansion.effective.contains(origin)) return true;
+    if (sweep.overrides.empty() || origin.line == 0) return false;
+    if (!unmodified) {
+      unmodified.emplace();
+      const Sweep as_written = parse_sweep(sweep.text, sweep.path, {});
+      if (is_too_large(as_written, derived)) refuse_size(as_written);
+      for (const Origin& used : walk_and_exclude(as_written, derived).effective)
+        unmodified->emplace(used.line, used.column);
+    }
+    return unmodified->contains({origin.line, origin.column});
+  };
+  for (const Exclusion& exclusion : sweep.exclusions) {
+    if (!has_effect(exclusion.origin)) {
+      refuse(exclusion.origin,
+             "this exclude entry matches no cell (keys that don't apply to a cell are dropped first)");
+    }
+  }
+  for_each_written(sweep, [&](size_t index, const std::vector<Choice>& choices) {
+    const Origin origin = choices[0].key_origin.value_or(sweep.origin);
+    const Setting& setting = all_settings()[index];
+    if (!has_effect(origin))
+      refuse(origin, "{} has no effect on any cell: {}", setting.key, describe_condition(setting));
+  });
+}
+
+std::vector<std::string> explain(const Sweep& sweep, const Expansion& expansion) {
+  std::set<size_t> conditional;
+  for_each_written(sweep, [&](size_t index, const std::vector<Choice>&) {
+    if (all_settings()[index].applies_when) conditional.insert(index);
+  });
+  std::vector<std::string> notes;
+  for (const size_t index : conditional) {
+    const auto dropped =
+        std::ranges::count_if(expansion.cells, [&](const Cell& cell) { return cell[index] == nullptr; });
+    if (dropped == 0) continue;
+    notes.push_back(fmt::format("{} is dropped from {} of {} cells: {}", all_settings()[index].key, dropped,
+                                expansion.cells.size(), describe_condition(all_settings()[index])));
+  }
+  if (expansion.excluded > 0)
+    notes.push_back(fmt::format("exclude removes {} evaluations", expansion.excluded));
+  return notes;
+}
+
+}  // namespace
+
+Grid expand(const Sweep& sweep, DerivedChoices& derived) {
+  if (is_too_large(sweep, derived)) refuse_size(sweep);
+  Expansion expansion = walk_and_exclude(sweep, derived);
+  if (expansion.cells.empty()) refuse(sweep.exclusions.at(0).origin, "exclude removes every cell");
+  for (const Cell& cell : expansion.cells) check_cell(cell);
+  check_effects(sweep, expansion, derived);
+  std::vector<std::string> notes = explain(sweep, expansion);
+  return {std::move(expansion.cells), std::move(notes)};
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "support/json.h"
+
+namespace ropewalk {
+
+// For editors. It describes the canonical spelling, and can't express the rules that span settings.
+Json sweep_json_schema();
+
+}  // namespace ropewalk

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "schema/corpus.h"
+#include "schema/job.h"
+#include "schema/settings.h"
+
+namespace ropewalk {
+
+struct PlannedJob {
+  // The hash of all that decides its result.
+  std::string id;
+  JobKind kind = JobKind::kTrain;
+  // An earlier index in Plan::jobs, or -1.
+  int parent = -1;
+  // Flat JSON of what it adds to its parent's settings.
+  std::string settings;
+  // An index in Plan::texts.
+  int text = 0;
+  std::string label;
+  // Why it needs no worker; empty if it does.
+  std::string unsupported;
+  int workers = 1;
+  double tokens = 0;
+  double flops = 0;
+  double disk_bytes = 0;
+  // The estimated peak of each of its workers.
+  double memory_bytes = 0;
+  // The same, with every way to save memory in use.
+  double least_memory_bytes = 0;
+};
+ROPEWALK_JSON(PlannedJob, id, kind, parent, settings, text, label, unsupported, workers, tokens, flops,
+              disk_bytes, memory_bytes, least_memory_bytes)
+
+// Everything but the seeds, task and length: what results are averaged within.
+struct PlannedCell {
+  std::string name;
+  std::string model;
+  int64_t parameters = 0;
+  std::string data;
+  // The digest of what its evaluations score.
+  std::string targets;
+  // Nested JSON.
+  std::string config;
+};
+ROPEWALK_JSON(PlannedCell, name, model, parameters, data, targets, config)
+
+// A row of `results`. Rows can share a job, as `factor: auto` and `factor: 4` do at four times the length.
+struct PlannedRow {
+  int cell = 0;
+  int64_t seed = 0;
+  int64_t length = 0;
+  // 0 where there is none.
+  double factor = 0;
+  int job = 0;
+};
+ROPEWALK_JSON(PlannedRow, cell, seed, length, factor, job)
+
+// A sweep, expanded into its job graph. It no longer depends on the sweep file.
+struct Plan {
+  std::string name;
+  std::string path;
+  std::string text;
+  std::vector<std::string> overrides;
+  // What `precision: auto` stands for.
+  std::string auto_precision;
+  Settings resources;
+  // The settings that differ between cells.
+  std::vector<std::string> axes;
+  std::map<std::string, Corpus> corpora;
+  std::vector<TextSpan> texts;
+  std::vector<PlannedJob> jobs;
+  std::vector<PlannedCell> cells;
+  std::vector<PlannedRow> rows;
+  std::vector<std::string> notes;
+};
+ROPEWALK_JSON(Plan, name, path, text, overrides, auto_precision, resources, axes, corpora, texts, jobs, cells,
+              rows, notes)
+
+}  // namespace ropewalk

@@ -1,0 +1,149 @@
+#include "orchestrator/sweep/sweep_file.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <span>
+
+#include "orchestrator/sweep/spelling.h"
+
+namespace ropewalk {
+namespace {
+
+bool is_section(const std::string& name) {
+  return !name.empty() && std::ranges::count(all_settings(), name, &Setting::section) != 0;
+}
+
+size_t setting_named(const std::string& key, const Origin& origin) {
+  if (const std::optional<size_t> index = find_setting(key)) return *index;
+  std::vector<std::string> known = {"name", "exclude"};
+  for (const Setting& setting : all_settings()) {
+    if (!setting.section().empty() && key.find('.') == std::string::npos) known.push_back(setting.section());
+    known.push_back(setting.key);
+  }
+  refuse(origin, "unknown key '{}'. Did you mean '{}'?", key, nearest_spelling(key, known));
+}
+
+void add_once(Variant& variant, size_t index, std::vector<Choice> choices, const YamlNode& entry) {
+  if (!variant.emplace(index, std::move(choices)).second) {
+    refuse(entry.key_origin, "duplicate key '{}'", all_settings()[index].key);
+  }
+}
+
+std::vector<Variant> parse_section(const YamlNode& section) {
+  if (section.kind == YamlKind::kNull) return {{}};
+  const bool is_axis = section.kind == YamlKind::kList;
+  if (is_axis && section.children.empty()) refuse(section.origin, "{} is an empty list", section.key);
+  if (is_axis && section.key == "resources")
+    refuse(section.origin, "resources change no result, so they can't be an axis");
+  std::vector<Variant> variants;
+  for (const YamlNode& mapping : is_axis ? std::span(section.children) : std::span(&section, 1)) {
+    if (mapping.kind != YamlKind::kMapping)
+      refuse(mapping.origin, "{} must be a mapping, or a list of mappings", section.key);
+    Variant& variant = variants.emplace_back();
+    for (const YamlNode& entry : mapping.children) {
+      const size_t index = setting_named(section.key + "." + entry.key, entry.key_origin);
+      variant[index] = parse_choices(all_settings()[index], entry);
+    }
+  }
+  return variants;
+}
+
+void add_to_exclusion(Exclusion& exclusion, const std::string& key, const YamlNode& entry) {
+  const size_t index = setting_named(key, entry.key_origin);
+  Setting setting = all_settings()[index];
+  if (setting.stage == Stage::kResources) refuse(entry.key_origin, "{} is no part of a cell", key);
+  // Lengths and tasks are excluded one by one.
+  setting.is_list &= setting.type == ValueType::kPaths;
+  add_once(exclusion.values, index, parse_choices(setting, entry), entry);
+}
+
+std::vector<Exclusion> parse_exclusions(const YamlNode& list) {
+  constexpr size_t kMaxExclusions = 1000;
+  if (list.kind == YamlKind::kNull) return {};
+  if (list.children.size() > kMaxExclusions)
+    refuse(list.origin, "exclude has more than {} entries", kMaxExclusions);
+  std::vector<Exclusion> exclusions;
+  for (const YamlNode& mapping :
+       list.kind == YamlKind::kList ? std::span(list.children) : std::span(&list, 1)) {
+    if (mapping.kind != YamlKind::kMapping || mapping.children.empty()) {
+      refuse(mapping.origin,
+             "an exclude entry must be a mapping, such as {{extend.scaling: linear, extend.factor: 2}}");
+    }
+    Exclusion& exclusion = exclusions.emplace_back(Exclusion{mapping.origin});
+    for (const YamlNode& entry : mapping.children) {
+      if (is_section(entry.key) && entry.kind == YamlKind::kMapping) {
+        for (const YamlNode& inner : entry.children)
+          add_to_exclusion(exclusion, entry.key + "." + inner.key, inner);
+      } else {
+        add_to_exclusion(exclusion, entry.key, entry);
+      }
+    }
+  }
+  return exclusions;
+}
+
+// An entry at the top of the file, or an override. Only an override may replace a setting that is there.
+void apply(Sweep& sweep, const YamlNode& entry, bool is_override) {
+  constexpr size_t kMaxNameBytes = 200;
+  if (entry.key == "name") {
+    if (entry.text.empty() || entry.text.size() > kMaxNameBytes) {
+      refuse(entry.origin, "name must be text of 1 to {} bytes", kMaxNameBytes);
+    }
+    sweep.name = from_text(to_text(entry.text));
+  } else if (entry.key == "exclude") {
+    sweep.exclusions = parse_exclusions(entry);
+  } else if (is_section(entry.key)) {
+    sweep.sections[entry.key] = parse_section(entry);
+  } else {
+    const size_t index = setting_named(entry.key, entry.key_origin);
+    const Setting& setting = all_settings()[index];
+    const std::vector<Choice> choices = parse_choices(setting, entry);
+    for (Variant& variant : sweep.sections[setting.section()]) {
+      if (is_override) variant.erase(index);
+      add_once(variant, index, choices, entry);
+    }
+  }
+}
+
+YamlNode parse_override(const std::string& argument) {
+  const size_t equals = argument.find('=');
+  if (equals == std::string::npos)
+    fail<InputError>("--set {}: write KEY=VALUE, such as train.steps=100", argument);
+  YamlNode entry = parse_yaml(argument.substr(equals + 1), "--set " + argument, /*has_lines=*/false);
+  entry.key = lower_case(argument.substr(0, equals));
+  entry.key_origin = entry.origin;
+  return entry;
+}
+
+}  // namespace
+
+Sweep parse_sweep(const std::string& text, const fs::path& path, const std::vector<std::string>& overrides) {
+  const YamlNode root = parse_yaml(text, path.string());
+  if (root.kind != YamlKind::kMapping)
+    refuse(root.origin, "a sweep is a mapping of keys; `ropewalk init` writes one");
+  Sweep sweep{from_text(to_text(path.stem().string())), path, text, overrides, root.origin};
+  for (const Setting& setting : all_settings()) sweep.sections[setting.section()] = {{}};
+  // Sections first, so that a dotted key at the top level adds to its section wherever it stands.
+  for (const bool sections : {true, false}) {
+    for (const YamlNode& entry : root.children) {
+      if (is_section(entry.key) == sections && !entry.key.starts_with("x-")) apply(sweep, entry, false);
+    }
+  }
+  for (const std::string& argument : overrides) apply(sweep, parse_override(argument), true);
+  return sweep;
+}
+
+Sweep read_sweep(const fs::path& path, const std::vector<std::string>& overrides) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || fs::is_directory(path)) {
+    fail<InputError>("can't read the sweep file {}: {}", path.string(), std::strerror(file ? EISDIR : errno));
+  }
+  std::string text(kMaxSweepBytes + 1, '\0');
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  if (text.size() > kMaxSweepBytes)
+    fail<InputError>("{} is larger than 1 MiB, the limit for a sweep file", path.string());
+  return parse_sweep(text, path, overrides);
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,114 @@
+#include "orchestrator/sweep/values.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <set>
+
+#include "orchestrator/sweep/spelling.h"
+
+namespace ropewalk {
+namespace {
+
+Json parse_numeric(const Setting& setting, const YamlNode& node) {
+  const std::optional<double> number = parse_number(node.text);
+  const bool is_whole = setting.type == ValueType::kInteger;
+  if (!number || *number < setting.minimum || *number > setting.maximum ||
+      (is_whole && *number != std::floor(*number))) {
+    const bool has_leading_zero =
+        node.text.size() > 1 && node.text[0] == '0' && std::isdigit(node.text[1]) != 0;
+    refuse(node.origin, "{} must be {}, not '{}'{}", setting.key, describe_values(setting), node.text,
+           has_leading_zero ? " (write numbers with no leading zero and no comma)" : "");
+  }
+  if (is_whole) return static_cast<int64_t>(*number);
+  return *number + 0.0;  // -0 is 0
+}
+
+// One value: a scalar, or for lists and paths an array.
+Choice parse_value(const Setting& setting, const YamlNode& node) {
+  if (!setting.is_list && setting.type != ValueType::kPaths)
+    return {parse_scalar(setting, node), node.origin};
+  if (node.kind != YamlKind::kList) return {Json::array({parse_scalar(setting, node)}), node.origin};
+  if (node.children.empty()) refuse(node.origin, "{} is an empty list", setting.key);
+  std::set<Json> items;
+  for (const YamlNode& item : node.children) items.insert(parse_scalar(setting, item));
+  return {items, node.origin};
+}
+
+}  // namespace
+
+std::optional<double> parse_number(std::string text) {
+  if (text.starts_with('_')) return std::nullopt;
+  std::erase(text, '_');
+  if (text.starts_with('+')) text.erase(0, 1);
+  // YAML 1.1 reads 010 as eight and YAML 1.2 as ten, and in a list 1,000 is two numbers.
+  if (text.size() > 1 && text[0] == '0' && std::isdigit(text[1]) != 0) return std::nullopt;
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+Json parse_scalar(const Setting& setting, const YamlNode& node) {
+  if (node.kind != YamlKind::kScalar || node.text.empty()) {
+    refuse(node.origin, "{} must be {}, not {}", setting.key, describe_values(setting),
+           node.kind == YamlKind::kList      ? "a list"
+           : node.kind == YamlKind::kMapping ? "a mapping"
+                                             : "empty or null");
+  }
+  const std::string word = lower_case(node.text);
+  if (std::ranges::count(setting.words, word) != 0) return word;
+  switch (setting.type) {
+    case ValueType::kInteger:
+    case ValueType::kNumber:
+      return parse_numeric(setting, node);
+    case ValueType::kPaths:
+      return node.text;
+    case ValueType::kFlag:
+      if (word == "true" || word == "yes" || word == "on") return true;
+      if (word == "false" || word == "no" || word == "off") return false;
+      refuse(node.origin, "{} must be true or false, not '{}'", setting.key, node.text);
+    case ValueType::kWord:
+      break;
+  }
+  refuse(node.origin, "{} must be {}, not '{}'. Did you mean '{}'?", setting.key, describe_values(setting),
+         node.text, nearest_spelling(word, setting.words));
+}
+
+std::vector<Choice> parse_choices(const Setting& setting, const YamlNode& node) {
+  const bool holds_lists = std::ranges::count(node.children, YamlKind::kList, &YamlNode::kind) != 0;
+  std::vector<Choice> choices;
+  if (node.kind != YamlKind::kList || node.children.empty() || (setting.is_list && !holds_lists)) {
+    if (node.kind == YamlKind::kList && node.children.empty())
+      refuse(node.origin, "{} is an empty list", setting.key);
+    choices.push_back(parse_value(setting, node));
+  } else {
+    if (setting.stage == Stage::kResources)
+      refuse(node.origin, "{} changes no result, so it can't be an axis", setting.key);
+    for (const YamlNode& item : node.children) choices.push_back(parse_value(setting, item));
+  }
+  for (Choice& choice : choices) choice.key_origin = node.key_origin;
+  return choices;
+}
+
+std::string describe_values(const Setting& setting) {
+  const std::string words = fmt::format("{}", fmt::join(setting.words, ", "));
+  switch (setting.type) {
+    case ValueType::kWord:
+      return (setting.words.size() > 1 ? "one of " : "") + words;
+    case ValueType::kFlag:
+      return "true or false";
+    case ValueType::kPaths:
+      return "a path";
+    case ValueType::kInteger:
+    case ValueType::kNumber:
+      break;
+  }
+  return fmt::format("a {}number from {:.10g} to {:.10g}{}",
+                     setting.type == ValueType::kInteger ? "whole " : "", setting.minimum, setting.maximum,
+                     words.empty() ? "" : ", or " + words);
+}
+
+}  // namespace ropewalk
