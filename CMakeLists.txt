@@ -34,10 +34,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<B
 configure_file(support/build_info.h.in generated/support/build_info.h)
 include_directories(${PROJECT_SOURCE_DIR} ${CMAKE_BINARY_DIR}/generated)
 
-# A library of every .cpp file in these folders, so that a new file needs no line here. Each folder is compiled
+# Adds every .cpp file in these folders, so that a new file needs no line here. Each folder is compiled
 # as one unit, since parsing LibTorch's and JSON's headers is most of the cost of any one file.
-function(add_folder_library name)
-  add_library(${name} STATIC)
+function(add_folders name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(folder ${ARGN})
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -48,6 +47,11 @@ function(add_folder_library name)
   endforeach()
 endfunction()
 
+function(add_folder_library name)
+  add_library(${name} STATIC)
+  add_folders(${name} ${ARGN})
+endfunction()
+
 add_folder_library(common support schema)
 target_link_libraries(common PUBLIC fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads
                                     ${CMAKE_DL_LIBS})
@@ -56,7 +60,7 @@ target_link_libraries(network PUBLIC common MPI::MPI_CXX)
 
 add_subdirectory(worker)
 add_subdirectory(orchestrator)
-add_custom_target(programs DEPENDS ropewalk ropewalk-worker ropewalk-engine)
+add_custom_target(programs DEPENDS ropewalk ropewalk-loopback ropewalk-worker ropewalk-engine)
 
 # Real text for the starter sweep and the quickstart, with no download.
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/ropewalk)

@@ -8,6 +8,7 @@ dependencies:
   - cmake=4.2
   - ninja=1.13
   - ccache=4
+  - patchelf=0
   # Libraries
   - libtorch=2.10.0=cpu_mkl*
   - openmpi=5.0
@@ -19,6 +20,7 @@ dependencies:
   - openssl=3
   - libboost-headers=1.88
   - prometheus-cpp=1.3.0
+  - plotly=7.1
   # Tests and benchmarks
   - gtest=1.17
   - python=3.11
@@ -30,9 +32,15 @@ dependencies:
   - psutil=7
   - jsonschema=4
   - pytest-xdist=3
+  - pandas=3
+  - optuna=4
+  - pyyaml=6
+  - pip
   # Lint
   - clang-format=21
   - clang-tools=21
   - ruff=0.16
   - mypy=2
   - shellcheck=0.11
+  - pip:
+      - grafana-foundation-sdk==1769699379!11.6.0

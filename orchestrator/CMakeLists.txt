@@ -4,11 +4,25 @@ find_package(SQLiteCpp REQUIRED)
 find_package(yaml-cpp 0.8 REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 
-add_folder_library(orchestrator cli cluster report schedule store sweep)
+add_folder_library(orchestrator cli cluster metrics report schedule store sweep)
 target_include_directories(orchestrator SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_link_libraries(orchestrator PUBLIC network SQLiteCpp yaml-cpp::yaml-cpp prometheus-cpp::pull)
 add_executable(ropewalk cli/main.cpp)
 target_link_libraries(ropewalk PRIVATE orchestrator CLI11::CLI11)
+
+add_library(ropewalk-loopback MODULE cluster/loopback/bind.cpp)
+set_target_properties(ropewalk-loopback PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_link_options(ropewalk-loopback PRIVATE LINKER:--as-needed)
+
+# Each report carries a copy of Plotly's bundle, which comes with its Python package.
+execute_process(COMMAND python3 -c "import importlib.util as u; print(u.find_spec('plotly').submodule_search_locations[0])"
+                OUTPUT_VARIABLE plotly_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_file(ROPEWALK_PLOTLY plotly.min.js PATHS ${plotly_package}/package_data)
+if(ROPEWALK_PLOTLY)
+  configure_file(${ROPEWALK_PLOTLY} ${CMAKE_BINARY_DIR}/share/ropewalk/plotly.min.js COPYONLY)
+else()
+  message(WARNING "Reports will have no figures: pip install plotly, or set ROPEWALK_PLOTLY to plotly.min.js")
+endif()
 
 # Compiles text files into the program, for embedded.h.
 file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/migrations/*.sql cli/*.yaml report/page/*)

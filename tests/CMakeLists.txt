@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+# Tests are short, and optimizing them takes longer than running them.
+set(CMAKE_CXX_FLAGS_RELEASE -O0)
+
+# They run in this folder, and read oracle/ from it.
+function(add_unit_tests name library)
+  add_executable(${name})
+  add_folders(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock_main)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+add_unit_tests(orchestrator-tests orchestrator support schema orchestrator)
+add_unit_tests(worker-tests "engine;agent" worker)
+
+add_executable(gradient-probe programs/gradient_probe.cpp)
+target_link_libraries(gradient-probe PRIVATE engine)
+add_executable(scripted-engine programs/scripted_engine.cpp)
+target_link_libraries(scripted-engine PRIVATE common)
+add_executable(scheduler-simulation programs/scheduler_simulation.cpp)
+target_link_libraries(scheduler-simulation PRIVATE orchestrator)
+# The benchmarks time these two.
+target_compile_options(scripted-engine PRIVATE -O1)
+target_compile_options(scheduler-simulation PRIVATE -O1)
+add_test(NAME scheduler-simulation COMMAND scheduler-simulation 256 25000 1 2 3 4 5 6)
+
+add_test(NAME end-to-end COMMAND python3 -m pytest --numprocesses=2 -q -rs --durations=8 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(end-to-end PROPERTIES ENVIRONMENT ROPEWALK_BUILD=${CMAKE_BINARY_DIR} TIMEOUT 3000)

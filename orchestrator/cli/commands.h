@@ -14,6 +14,18 @@ inline constexpr int kFailed = 1;
 inline constexpr int kBadInput = 2;
 inline constexpr int kInterrupted = 130;
 
+struct SpectrumOptions {
+  std::string head_dim = "128";
+  std::string base = "10000";
+  std::string length = "4096";
+  std::string scaling = "none";
+  std::string factor;
+  std::string eval_length;
+  std::string show;
+  int64_t position = -1;
+  std::vector<int64_t> distances;
+};
+
 // What the command line gave. Each command reads the fields that it offers.
 struct Options {
   // The positional argument: a sweep file, a name, a job or SQL.
@@ -31,6 +43,8 @@ struct Options {
   bool weights = false;
   bool schema = false;
   double gpu_memory_gb = 0;
+  std::string listen;
+  SpectrumOptions spectrum;
   RunOptions run;
   BatchOptions batch;
 
@@ -54,6 +68,9 @@ int retry(const Options& options);
 int clean(const Options& options);
 int results(const Options& options);
 int query(const Options& options);
+int report(const Options& options);
+int serve(const Options& options);
+int spectrum(const Options& options);
 int settings(const Options& options);
 
 }  // namespace ropewalk::cli

@@ -12,7 +12,7 @@ int init(const Options& options) {
   const auto fill = [&](std::string_view blank, const std::string& value) {
     text.replace(text.find(blank), blank.size(), to_text(value));
   };
-  fill("<text>", program_folder().parent_path() / "share/ropewalk/cmake-manual");
+  fill("<text>", shared_folder() / "cmake-manual");
   fill("<name>", path.stem());
   fs::create_directories(fs::absolute(path).parent_path());
   write_file(path, text);

@@ -3,6 +3,7 @@
 #include "orchestrator/cli/common.h"
 #include "orchestrator/cluster/coordinator.h"
 #include "orchestrator/cluster/launcher.h"
+#include "orchestrator/metrics/exporter.h"
 #include "support/build_info.h"
 
 namespace ropewalk::cli {
@@ -20,6 +21,7 @@ class CommandLine {
     add_starting_commands();
     add_managing_commands();
     add_reading_commands();
+    add_reference_commands();
     add_internal_commands();
   }
 
@@ -105,6 +107,8 @@ class CommandLine {
         add("run", "Run a sweep, or resume it", run, "sweep.yaml --set 'train.seed=[0, 1, 2]'");
     add_sweep_file(running);
     add_run_options(running);
+    running.add_option("--listen", options_.listen, "Serve Prometheus metrics while running")
+        ->type_name("HOST:PORT");
 
     CLI::App& submitting = add("submit", "Hand a sweep to Slurm", submit,
                                "sweep.yaml --nodes 2 --gpus-per-node 8 --time 1-0 -- --qos=long");
@@ -178,6 +182,36 @@ class CommandLine {
     querying.add_option("SQL", options_.argument, "One statement")->required();
     add_out(querying);
     add_format(querying);
+
+    add_out(add("report", "Write report.html in the run folder", report, "--out runs/bases"));
+
+    CLI::App& serving =
+        add("serve", "Export metrics for Prometheus", serve, "--out runs --listen 127.0.0.1:9877");
+    serving.add_option("--out", options_.out, "A run folder, or a folder of them (default: runs)")
+        ->type_name("DIR");
+    serving
+        .add_option("--listen", options_.listen,
+                    fmt::format("Where to listen (default: {})", kDefaultListenAddress))
+        ->type_name("HOST:PORT");
+  }
+
+  void add_reference_commands() {
+    CLI::App& showing = add("spectrum", "Show what a scaling does to each of RoPE's pairs", spectrum,
+                            "--head-dim 128 --base 1e4 --length 4096 --scaling yarn --factor 16");
+    SpectrumOptions& given = options_.spectrum;
+    showing.add_option("--head-dim", given.head_dim, "Head size")->capture_default_str();
+    showing.add_option("--base", given.base, "RoPE base")->capture_default_str();
+    showing.add_option("--length", given.length, "Trained length")->capture_default_str();
+    showing.add_option("--scaling", given.scaling, "As extend.scaling")->capture_default_str();
+    showing.add_option("--factor", given.factor, "Scale factor");
+    showing.add_option("--eval-length", given.eval_length,
+                       "Length in use (default: the trained one times the factor, or 4)");
+    showing.add_option("--position", given.position, "Where to show the bf16 error (default: the last)")
+        ->check(CLI::NonNegativeNumber);
+    showing.add_option("--distances", given.distances, "Where to show the decay")->delimiter(',');
+    showing.add_option("--show", given.show, "Only this table")
+        ->check(CLI::IsMember({"pairs", "summary", "decay"}));
+    add_format(showing);
 
     CLI::App& listing = add("settings", "List the keys of a sweep file", settings, "--format markdown");
     add_format(listing);

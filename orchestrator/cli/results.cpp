@@ -1,3 +1,5 @@
+#include <list>
+
 #include "orchestrator/cli/common.h"
 #include "orchestrator/report/render.h"
 #include "orchestrator/report/result_tables.h"
@@ -5,8 +7,9 @@
 namespace ropewalk::cli {
 
 int results(const Options& options) {
-  std::vector<RunFolder> folders = {existing_folder(options)};
-  for (const std::string& other : options.with) folders.emplace_back(other);
+  std::list<Snapshot> snapshots;
+  std::vector<Snapshot*> folders = {&snapshots.emplace_back(existing_folder(options))};
+  for (const std::string& other : options.with) folders.push_back(&snapshots.emplace_back(RunFolder(other)));
   Scores scores(folders, options.scores);
   const bool with_baseline = !options.scores.baseline.empty();
   print(render(options.best ? best_table(scores)

@@ -1,5 +1,5 @@
 #include "orchestrator/cli/common.h"
-#include "orchestrator/cluster/live_state.h"
+#include "orchestrator/cluster/sweep_state.h"
 #include "orchestrator/store/requests.h"
 
 namespace ropewalk::cli {
@@ -16,8 +16,8 @@ int retry(const Options& options) {
   await_request(folder, Requests(folder).ask_to_retry(sweep.id));
   remark(fmt::format("{} failed jobs will run again.", failed));
 
-  const std::optional<LiveState> live = read_live_state(folder);
-  const bool is_running = current_owner(folder) && live && live->sweep == sweep.id;
+  const std::optional<LiveState> live = current_live_state(folder);
+  const bool is_running = live && live->sweep == sweep.id;
   const std::optional<Submission> submitted = last_submission(folder);
   const bool was_submitted = submitted && submitted->sweep == sweep.name;
   if (is_running || (was_submitted && queued_submission(folder))) return 0;

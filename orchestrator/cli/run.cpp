@@ -2,15 +2,18 @@
 
 #include "orchestrator/cli/common.h"
 #include "orchestrator/cluster/launcher.h"
+#include "orchestrator/metrics/exporter.h"
+#include "orchestrator/report/html_report.h"
 #include "orchestrator/report/render.h"
 #include "orchestrator/report/result_tables.h"
 
 namespace ropewalk::cli {
 namespace {
 
-void print_results(const Options& options, const RunFolder& folder, const std::string& sweep) {
+void print_results(const Options& options, const RunFolder& folder, Snapshot& snapshot,
+                   const std::string& sweep) {
   constexpr size_t kRowsShown = 200;
-  Scores scores({folder}, {.sweep = sweep});
+  Scores scores({&snapshot}, {.sweep = sweep});
   Table table = pivot_table(scores, false, options.is_for_reading());
   const size_t rows = table.rows.size();
   if (options.format == "table") table.rows.resize(std::min(rows, kRowsShown));
@@ -47,7 +50,9 @@ int run_stored(const Options& options, const RunFolder& folder, int64_t sweep) {
                        progress.total()));
     return kInterrupted;
   }
-  print_results(options, folder, progress.name);
+  print_results(options, folder, snapshot, progress.name);
+  write_report(folder);
+  remark("Report: " + folder.report().string());
   const int64_t failed = progress.count(JobStatus::kFailed);
   if (failed > 0)
     remark(fmt::format("{} of {} jobs failed. To see why: {}", failed, progress.total(),
@@ -73,6 +78,9 @@ int run(const Options& options) {
     const Target target = target_for(folder, hardware_of(hosts));
     if (target.auto_precision != plan.auto_precision) plan = make_plan(sweep, target);
   }
+  std::optional<Exporter> exporter;
+  if (!options.listen.empty())
+    remark("Serving metrics at " + exporter.emplace(folder.root(), options.listen).url());
   const int64_t id = store_plan(folder, plan);
   plan = {};
   return run_stored(options, folder, id);

@@ -1,9 +1,8 @@
 #include <unistd.h>
 
 #include "orchestrator/cli/common.h"
-#include "orchestrator/cluster/live_state.h"
+#include "orchestrator/cluster/sweep_state.h"
 #include "orchestrator/report/render.h"
-#include "orchestrator/store/claim.h"
 #include "support/clock.h"
 
 namespace ropewalk::cli {
@@ -42,31 +41,23 @@ std::string details(Snapshot& snapshot, const std::optional<LiveState>& live) {
 
 View look(const Options& options, const RunFolder& folder, const std::optional<Submission>& queued) {
   Snapshot snapshot(folder);
-  std::optional<LiveState> live = current_owner(folder) ? read_live_state(folder) : std::nullopt;
-  if (live && live->has_ended) live.reset();
+  const std::optional<LiveState> live = current_live_state(folder);
   View view{.is_active = queued || current_owner(folder)};
   Table table{{"sweep", "state", "jobs", "done", "running", "pending", "unsupported", "diverged", "skipped",
                "failed", "percent", options.is_for_reading() ? "eta" : "eta_seconds", "slurm_job"}};
   for (const SweepProgress& sweep : snapshot.sweeps()) {
-    const LiveState* own = live && live->sweep == sweep.id ? &*live : nullptr;
-    const Submission* in_queue = queued && queued->sweep == sweep.name ? &*queued : nullptr;
-    const char* state = own != nullptr ? "running"
-                        : sweep.unfinished() == 0
-                            ? (sweep.count(JobStatus::kFailed) > 0 ? "failed" : "finished")
-                        : in_queue != nullptr ? "queued"
-                                              : "stopped";
+    const SweepState state(sweep, live, queued);
     // A coordinator that was killed leaves jobs marked as running.
-    const int64_t running = own != nullptr ? sweep.count(JobStatus::kRunning) : 0;
-    const double eta = own != nullptr ? own->eta_seconds : -1;
-    table.rows.push_back({sweep.name, state, sweep.total(), sweep.count(JobStatus::kDone), running,
+    const int64_t running = state.name == "running" ? sweep.count(JobStatus::kRunning) : 0;
+    const std::optional<double>& eta = state.eta_seconds;
+    table.rows.push_back({sweep.name, state.name, sweep.total(), sweep.count(JobStatus::kDone), running,
                           sweep.unfinished() - running, sweep.count(JobStatus::kUnsupported),
                           sweep.count(JobStatus::kDiverged), sweep.count(JobStatus::kSkipped),
-                          sweep.count(JobStatus::kFailed),
-                          static_cast<int>(100 * (own != nullptr ? own->fraction : sweep.fraction())),
-                          eta < 0                    ? Json()
-                          : options.is_for_reading() ? Json(as_duration(eta))
-                                                     : Json(eta),
-                          in_queue != nullptr ? Json(in_queue->job) : Json()});
+                          sweep.count(JobStatus::kFailed), static_cast<int>(100 * state.fraction),
+                          !eta                       ? Json()
+                          : options.is_for_reading() ? Json(as_duration(*eta))
+                                                     : Json(*eta),
+                          state.slurm_job.empty() ? Json() : Json(state.slurm_job)});
   }
   view.text = render(options.all_jobs ? snapshot.job_table() : table, options.format);
   if (options.format == "table" && !options.all_jobs) view.text += details(snapshot, live);

@@ -39,13 +39,24 @@ ChildOptions mpirun() {
           .orphan_signal = SIGTERM};
 }
 
+void keep_to_this_machine(ChildOptions& options, const fs::path& scratch) {
+  // Through a link, because LD_PRELOAD can't hold a path with a space.
+  const fs::path shim = scratch / "loopback.so";
+  fs::create_symlink(program_folder() / "ropewalk-loopback.so", shim);
+  options.environment["LD_PRELOAD"] =
+      fmt::format("{} {}", shim.string(), environment_variable("LD_PRELOAD").value_or(""));
+  options.environment["NCCL_SOCKET_IFNAME"] = "lo";
+  // What a killed mpirun leaves behind then goes with the scratch folder.
+  options.environment["TMPDIR"] = scratch;
+}
+
 ChildOptions through_mpirun(const RunFolder& folder, const Launch& launch, const fs::path& scratch) {
   ChildOptions options = mpirun();
   if (launch.hosts.size() == 1) {
-    // Shared memory alone starts a second sooner, and opens no port to the network.
+    // Shared memory alone starts a second sooner.
     append(options.arguments, {"--mca", "pml", "ob1", "--mca", "btl", "self,sm"});
   }
-  if (launch.hosts[0].name.empty()) options.environment["TMPDIR"] = scratch;
+  if (launch.hosts[0].name.empty()) keep_to_this_machine(options, scratch);
   std::vector<std::string> names;
   std::vector<int> ranks;
   for (const Host& host : launch.hosts) {

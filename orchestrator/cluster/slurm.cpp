@@ -44,6 +44,14 @@ std::string directive(const std::string& word) {
   return "#SBATCH " + quoted.str() + "\n";
 }
 
+// In a log's path Slurm expands % signs, unless there is a backslash; then it takes those for escapes instead.
+std::string file_pattern(const std::string& path) {
+  const char special = path.find('\\') == std::string::npos ? '%' : '\\';
+  std::string pattern;
+  for (const char letter : path) pattern.append(letter == special ? 2 : 1, letter);
+  return pattern;
+}
+
 // Slurm's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
 int64_t limit_seconds(const std::string& time) {
   static const std::regex form(R"((?:(\d{1,6})-)?(\d{1,8})(?::(\d{1,4}))?(?::(\d{1,4}))?)");
@@ -82,7 +90,7 @@ std::string batch_script(const RunFolder& folder, const std::string& sweep_name,
   std::vector<std::string> flags = {
       "--job-name=" + sweep_name,
       "--chdir=" + folder.root().string(),
-      "--output=" + folder.slurm_log().lexically_relative(folder.root()).string(),
+      "--output=" + file_pattern(folder.slurm_log()),
       "--open-mode=append",
       "--requeue",
       "--no-kill",

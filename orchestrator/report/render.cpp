@@ -165,8 +165,9 @@ std::string readable(const Json& value) {
 std::string with_prefix(double value, const std::string& unit) {
   std::string_view prefixes = " kMGTPEZY";
   for (; value >= 999.5 && prefixes.size() > 1; value /= 1000) prefixes.remove_prefix(1);
-  const std::string suffix = (prefixes[0] == ' ' ? "" : std::string(1, prefixes[0])) + unit;
-  return fmt::format("{:.3g}{}{}", value, suffix.empty() ? "" : " ", suffix);
+  const std::string_view prefix = prefixes[0] == ' ' ? "" : prefixes.substr(0, 1);
+  if (unit == "B" || unit == "FLOP") return fmt::format("{:.3g} {}{}", value, prefix, unit);
+  return fmt::format("{:.3g}{}{}{}", value, prefix, unit.empty() ? "" : " ", unit);
 }
 
 std::string as_duration(double seconds) {

@@ -12,7 +12,7 @@ std::string render(const Table& table, const std::string& format);
 
 // A loss or a setting as the readable formats show it.
 std::string readable(const Json& value);
-// 1.5 M, 20.3 G.
+// 1.5M tokens, 20.3 GB.
 std::string with_prefix(double value, const std::string& unit = "");
 // 45s, 3m 20s, 2d 4h.
 std::string as_duration(double seconds);

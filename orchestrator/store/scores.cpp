@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "orchestrator/store/filter.h"
-#include "orchestrator/store/snapshot.h"
 #include "support/errors.h"
 
 namespace ropewalk {
@@ -33,16 +32,18 @@ std::string value_sql(const std::string& key) {
 
 }  // namespace
 
-Scores::Scores(const std::vector<RunFolder>& folders, const ScoreQuery& query) : metric(query.metric) {
+Scores::Scores(const std::vector<Snapshot*>& folders, const ScoreQuery& query) : metric(query.metric) {
   std::set<std::string> short_names;
-  for (const RunFolder& folder : folders) {
-    databases_.push_back(open_results(folder));
-    short_names.insert(folder.root().filename());
+  for (Snapshot* snapshot : folders) {
+    databases_.push_back(&snapshot->database_);
+    short_names.insert(snapshot->folder_.root().filename());
     has_many_sweeps_ |=
-        query.sweep.empty() && databases_.back().select_one("SELECT count(*) FROM sweeps") > 1;
+        query.sweep.empty() && databases_.back()->select_one("SELECT count(*) FROM sweeps") > 1;
   }
-  for (const RunFolder& folder : folders)
-    folder_names_.push_back(short_names.size() == folders.size() ? folder.root().filename() : folder.root());
+  for (const Snapshot* snapshot : folders) {
+    const fs::path& root = snapshot->folder_.root();
+    folder_names_.push_back(short_names.size() == folders.size() ? root.filename() : root);
+  }
   if (folders.size() > 1) axes.emplace_back("run");
   if (has_many_sweeps_) axes.emplace_back("sweep");
   const std::vector<std::string> keys = varying_keys(query.sweep);
@@ -55,12 +56,12 @@ Scores::Scores(const std::vector<RunFolder>& folders, const ScoreQuery& query) :
 std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
   std::set<std::string> varying = {"position.encoding"};
   std::vector<Json> configs;
-  for (Database& database : databases_) {
+  for (Database* database : databases_) {
     for (const auto& row :
          database
-             .select(R"(SELECT axes, config FROM sweeps s JOIN sweep_cells ON sweep = id AND number = 0
+             ->select(R"(SELECT axes, config FROM sweeps s JOIN sweep_cells ON sweep = id AND number = 0
  WHERE ? IN ('', s.name))",
-                     {sweep})
+                      {sweep})
              .rows) {
       varying.merge(from_text(row[0].get<std::string>()).get<std::set<std::string>>());
       configs.push_back(from_text(row[1].get<std::string>()));
@@ -78,7 +79,7 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
 }
 
 void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, const ScoreQuery& query) {
-  Database& database = databases_[folder];
+  Database& database = *databases_[folder];
   const Table rows = database.select_untrusted(
       fmt::format(
           "SELECT sweep, cell, length, seed, status, {}, job, {} FROM results WHERE ? IN ('', sweep) AND {}",
@@ -118,8 +119,14 @@ void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, co
   }
 }
 
+std::vector<double> Scores::position_losses(const Point& point, const Point::Seed& seed) {
+  Database& database = *databases_[cells[point.cell].folder];
+  return from_text(database.select_one("SELECT position_losses FROM loss_details WHERE job = ?", {seed.job})
+                       .get<std::string>());
+}
+
 Windows Scores::windows(const Point& point) {
-  const Table table = databases_[cells[point.cell].folder].select(
+  const Table table = databases_[cells[point.cell].folder]->select(
       "SELECT window_sums, window_tokens FROM loss_details WHERE job = ?", {point.done.at(0).job});
   const std::vector<Json>& row = table.rows.at(0);
   return {from_text(row[0].get<std::string>()), from_text(row[1].get<std::string>())};

@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "orchestrator/report/statistics.h"
-#include "orchestrator/store/database.h"
-#include "schema/run_folder.h"
+#include "orchestrator/store/snapshot.h"
 
 namespace ropewalk {
 
@@ -53,8 +52,8 @@ struct Point {
 // The results of one or more run folders, by cell and length, in the order of their sweep files.
 class Scores {
  public:
-  // Throws InputError for a missing folder or a faulty filter.
-  Scores(const std::vector<RunFolder>& folders, const ScoreQuery& query);
+  // The snapshots must outlive this. Throws InputError for a faulty filter.
+  Scores(const std::vector<Snapshot*>& folders, const ScoreQuery& query);
 
   std::string metric;
   // The names of whatever differs between the cells.
@@ -64,12 +63,14 @@ class Scores {
 
   // Of the point's first seed.
   Windows windows(const Point& point);
+  // In the bins of position_bin_width.
+  std::vector<double> position_losses(const Point& point, const Point::Seed& seed);
 
  private:
   std::vector<std::string> varying_keys(const std::string& sweep);
   void read_folder(size_t folder, const std::vector<std::string>& keys, const ScoreQuery& query);
 
-  std::vector<Database> databases_;
+  std::vector<Database*> databases_;
   std::vector<std::string> folder_names_;
   bool has_many_sweeps_ = false;
 };

@@ -33,12 +33,10 @@ struct JobRecord {
   std::string error;
 };
 
-// Throws InputError if the folder has no published database.
-Database open_results(const RunFolder& folder);
-
 // The published database of a run folder, as it was when this object was made. Needs no claim.
 class Snapshot {
  public:
+  // Throws InputError if the folder has none.
   explicit Snapshot(const RunFolder& folder);
 
   Table query(const std::string& sql) { return database_.select_untrusted(sql); }
@@ -55,7 +53,25 @@ class Snapshot {
   // Each sweep's jobs, in the order of its plan.
   Table job_table();
 
+  // For the exporter.
+  std::map<std::string, double> attempts_by_outcome();
+  int64_t retries();
+  // Of cells with all their seeds: sweep, axes, config, data, length and loss. The cells that are best at the
+  // longest length come first.
+  Table best_summaries(int limit);
+  int64_t complete_summaries();
+
+  // For the report.
+  Table sweep_files();
+  // Base, scaling and factor as written, for every cell in order.
+  Table rope_settings();
+  Table environments();
+  Table jobs_without_numbers(int limit);
+  Table training_curve(const std::string& job);
+
  private:
+  friend class Scores;
+
   RunFolder folder_;
   Database database_;
 };

@@ -44,13 +44,13 @@ class DerivedChoices {
   explicit DerivedChoices(Origin file) : file_(std::move(file)) {}
 
   const Choice* get(const Json& value) {
-    return &choices_.try_emplace({value.type(), value}, value, file_).first->second;
+    return &choices_.try_emplace({value.is_number_float(), value}, value, file_).first->second;
   }
 
  private:
   Origin file_;
   // JSON finds 1 equal to 1.0, but their texts differ.
-  std::map<std::pair<Json::value_t, Json>, Choice> choices_;
+  std::map<std::pair<bool, Json>, Choice> choices_;
 };
 
 }  // namespace ropewalk

@@ -197,8 +197,8 @@ std::vector<std::string> explain(const Sweep& sweep, const Expansion& expansion)
     const auto dropped =
         std::ranges::count_if(expansion.cells, [&](const Cell& cell) { return cell[index] == nullptr; });
     if (dropped == 0) continue;
-    notes.push_back(fmt::format("{} is dropped from {} of {} cells: {}", all_settings()[index].key, dropped,
-                                expansion.cells.size(), describe_condition(all_settings()[index])));
+    notes.push_back(fmt::format("{} is dropped from {} of {} combinations: {}", all_settings()[index].key,
+                                dropped, expansion.cells.size(), describe_condition(all_settings()[index])));
   }
   if (expansion.excluded > 0)
     notes.push_back(fmt::format("exclude removes {} evaluations", expansion.excluded));

@@ -1,0 +1,33 @@
+"""python -m benchmarks BUILD [NAME ...] [--text FILE] [--steps N]: measures, and prints Markdown tables."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import orchestration, reference
+from benchmarks.timing import Bench
+
+BENCHMARKS = {
+    "reference": reference.against_peer,
+    "orchestration": orchestration.cost_per_job,
+    "simulation": orchestration.simulation,
+    "faults": orchestration.hundred_faults,
+}
+
+parser = argparse.ArgumentParser(prog="./dev bench")
+parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+parser.add_argument("--text", type=Path, help="the corpus (default: CMake's manual)")
+parser.add_argument("--steps", type=int, default=600, help="training steps of the reference sweep")
+parser.add_argument("--peer", action="append", metavar="FLAGS", help="run the peer only so, as in --peer='--bf16'")
+arguments = parser.parse_intermixed_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"no benchmark is named {unknown.pop()}")
+
+for name in arguments.names or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch:
+        text = Path(scratch, "text.txt")
+        manual = sorted((arguments.build / "share/ropewalk/cmake-manual/").rglob("*.rst"))
+        text.write_bytes(b"".join(path.read_bytes() for path in ([arguments.text] if arguments.text else manual)))
+        print(f"\n## {name}\n", flush=True)
+        BENCHMARKS[name](Bench(arguments.build.resolve(), Path(scratch), text, arguments.steps, arguments.peer))

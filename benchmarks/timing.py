@@ -1,0 +1,52 @@
+"""What every benchmark needs."""
+
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass
+class Bench:
+    build: Path
+    scratch: Path
+    text: Path
+    steps: int
+    peer_flags: list[str] | None
+
+    @property
+    def ropewalk(self) -> Path:
+        return self.build / "bin/ropewalk"
+
+
+@dataclass
+class Timing:
+    seconds: float
+    peak_megabytes: float
+
+
+def timed(*command: object, **environment: object) -> Timing:
+    """Runs a command whose output is of no interest. It must succeed."""
+    variables = os.environ | {name: str(value) for name, value in environment.items()}
+    began = time.perf_counter()
+    process = subprocess.Popen([str(word) for word in command], env=variables, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Timing(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+def print_row(*values: object) -> None:
+    print(
+        "| " + " | ".join(f"{value:.3g}" if isinstance(value, float) else str(value) for value in values) + " |",
+        flush=True,
+    )
+
+
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print_row(*["---"] * len(names))

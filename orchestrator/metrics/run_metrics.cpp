@@ -1,0 +1,140 @@
+#include "orchestrator/metrics/run_metrics.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ropewalk {
+namespace {
+
+constexpr int kMostResults = 2000;
+constexpr size_t kMostWorkers = 2048;
+
+const Metric kJobs{"jobs", "Jobs by kind and status."};
+const Metric kState{"sweep_state", "1 for the state that the sweep is in."};
+const Metric kProgress{"progress_ratio", "Share of the sweep's FLOPs that is done."};
+const Metric kEta{"eta_seconds", "Estimated time left; NaN where unknown."};
+const Metric kExpected{"coordinator_expected", "1 unless the last coordinator ended in good order."};
+const Metric kHeartbeat{"heartbeat_timestamp_seconds", "When the coordinator last wrote its progress."};
+const Metric kProgressed{"progress_timestamp_seconds", "When any job last advanced."};
+const Metric kAttempts{"attempts_total", "Attempts at jobs that have ended, by outcome."};
+const Metric kRetries{"retries_total", "Attempts after a job's first."};
+const Metric kWorkerState{"worker_state", "1 for the state that the worker is in."};
+const Metric kWorkerProgress{"worker_progress_ratio", "Share of its job that the worker has done."};
+const Metric kWorkerSpeed{"worker_tokens_per_second", "The worker's speed in its current job."};
+const Metric kWorkerPeak{"worker_peak_flops_ratio", "Share of the device's peak FLOPs; NaN where unknown."};
+const Metric kWorkerMemory{"worker_memory_bytes", "Memory in use: the GPU's, or the engine's resident set."};
+const Metric kWorkerLoss{"worker_training_loss", "Loss of the last logged step; NaN when not training."};
+const Metric kWorkerHeard{"worker_heartbeat_timestamp_seconds",
+                          "When the coordinator last heard from the worker."};
+const Metric kLoss{"loss", "Evaluation loss in nats, as the mean over a cell's seeds."};
+const Metric kOmitted{"omitted_results",
+                      "Results that are not exported, because better cells fill the limit."};
+
+double known(double value) { return value < 0 ? NAN : value; }
+
+std::string label_at(const Json& config, std::string key) {
+  std::ranges::replace(key, '.', '/');
+  const Json value = config.value(Json::json_pointer("/" + key), Json());
+  return value.is_null() ? "" : to_label(value);
+}
+
+// Labels that tell a sweep's cells apart. `curve` has all axes in one, so nothing is ever averaged across
+// cells.
+prometheus::Labels cell_labels(const Json& config, const std::vector<std::string>& axes) {
+  const std::string scaling = label_at(config, "extend.scaling");
+  std::vector<std::string> parts = {label_at(config, "position.encoding")};
+  for (const std::string& key : axes) {
+    const std::string value = label_at(config, key);
+    if (value.empty() || value == "none" || key == "position.encoding") continue;
+    parts.push_back(key == "extend.scaling" ? value : key.substr(key.find('.') + 1) + " " + value);
+  }
+  return {{"encoding", parts[0]},
+          {"base", label_at(config, "position.base")},
+          {"scaling", scaling.empty() ? "none" : scaling},
+          {"factor", label_at(config, "extend.factor")},
+          {"curve", fmt::to_string(fmt::join(parts, ", "))}};
+}
+
+}  // namespace
+
+void RunMetrics::collect(Families& families) {
+  if (const CorpusFile version = CorpusFile::stat(folder_.results()); version != read_version_) {
+    read_snapshot();
+    read_version_ = version;
+  }
+  families.add_all(stored_);
+  const std::optional<LiveState> last = read_live_state(folder_);
+  const std::optional<LiveState> live = current_live_state(folder_);
+  const bool may_be_queued = !live && std::ranges::any_of(sweeps_, &SweepProgress::unfinished);
+  if (may_be_queued && ask_slurm_.due()) queued_ = queued_submission(folder_);
+
+  for (const SweepProgress& sweep : sweeps_) {
+    const prometheus::Labels labels = with(labels_, {{"sweep", sweep.name}});
+    const SweepState state(sweep, live, queued_);
+    for (const char* name : kSweepStates)
+      families.add(kState, with(labels, {{"state", name}}), state.name == name ? 1 : 0);
+    families.add(kProgress, labels, state.fraction);
+    families.add(kEta, labels, state.eta_seconds.value_or(NAN));
+    const bool ran_last = last && last->sweep == sweep.id;
+    families.add(kExpected, labels,
+                 ran_last && !last->has_ended && state.name != "queued" && sweep.unfinished() > 0 ? 1 : 0);
+    if (!ran_last) continue;
+    families.add(kHeartbeat, labels, last->updated_at);
+    families.add(kProgressed, labels, last->progressed_at);
+    if (live) add_workers(families, *live, labels);
+  }
+}
+
+void RunMetrics::read_snapshot() {
+  Snapshot snapshot(folder_);
+  stored_ = {};
+  sweeps_ = snapshot.sweeps();
+  for (SweepProgress& sweep : sweeps_) {
+    for (const char* kind : {"train", "eval"}) {
+      for (const char* status :
+           {"pending", "running", "done", "unsupported", "diverged", "failed", "skipped"}) {
+        stored_.add(kJobs, with(labels_, {{"sweep", sweep.name}, {"kind", kind}, {"status", status}}),
+                    static_cast<double>(sweep.jobs[kind][status]));
+      }
+    }
+  }
+  std::map<std::string, double> outcomes = snapshot.attempts_by_outcome();
+  for (const char* outcome : {"done", "diverged", "stopped", "aborted", "error", "crashed", "stalled",
+                              "out_of_memory", "weights_lost", "lost"}) {
+    stored_.add(kAttempts, with(labels_, {{"outcome", outcome}}), outcomes[outcome]);
+  }
+  stored_.add(kRetries, labels_, static_cast<double>(snapshot.retries()));
+  add_results(snapshot);
+}
+
+void RunMetrics::add_results(Snapshot& snapshot) {
+  const Table best = snapshot.best_summaries(kMostResults);
+  for (const std::vector<Json>& row : best.rows) {
+    const prometheus::Labels cell =
+        cell_labels(from_text(row[2].get<std::string>()), from_text(row[1].get<std::string>()));
+    stored_.add(
+        kLoss, with(with(labels_, cell), {{"sweep", row[0]}, {"data", row[3]}, {"length", to_label(row[4])}}),
+        row[5]);
+  }
+  stored_.add(kOmitted, labels_, static_cast<double>(snapshot.complete_summaries() - std::ssize(best.rows)));
+}
+
+void RunMetrics::add_workers(Families& families, const LiveState& live, const prometheus::Labels& sweep) {
+  for (size_t index = 0; index < std::min(live.workers.size(), kMostWorkers); ++index) {
+    const WorkerState& worker = live.workers[index];
+    const prometheus::Labels labels =
+        with(sweep, {{"worker", std::to_string(index)}, {"host", worker.host}, {"device", worker.device}});
+    for (const char* state : {"idle", "busy", "set_aside"})
+      families.add(kWorkerState, with(labels, {{"state", state}}), worker.state == state ? 1 : 0);
+    families.add(kWorkerProgress, labels, worker.fraction);
+    families.add(kWorkerSpeed, labels, worker.tokens_per_second);
+    families.add(kWorkerPeak, labels, known(worker.share_of_peak));
+    families.add(kWorkerMemory, labels, worker.memory_bytes);
+    families.add(kWorkerLoss, labels, known(worker.loss));
+    families.add(kWorkerHeard, labels, worker.heard_at);
+  }
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "orchestrator/cluster/sweep_state.h"
+#include "orchestrator/metrics/families.h"
+#include "support/clock.h"
+
+namespace ropewalk {
+
+// The series of one run folder. It reads the database again only when a new snapshot has been published.
+class RunMetrics {
+ public:
+  RunMetrics(RunFolder folder, const std::string& name)
+      : folder_(std::move(folder)), labels_{{"run", name}} {}
+
+  void collect(Families& families);
+
+ private:
+  void read_snapshot();
+  void add_results(Snapshot& snapshot);
+  static void add_workers(Families& families, const LiveState& live, const prometheus::Labels& sweep);
+
+  RunFolder folder_;
+  prometheus::Labels labels_;
+  CorpusFile read_version_;
+  std::vector<SweepProgress> sweeps_;
+  Families stored_;
+  std::optional<Submission> queued_;
+  Every ask_slurm_{30};
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,173 @@
+#include "orchestrator/report/html_report.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "orchestrator/embedded.h"
+#include "orchestrator/report/comparison.h"
+#include "orchestrator/report/result_tables.h"
+#include "orchestrator/report/spectrum.h"
+#include "orchestrator/store/snapshot.h"
+#include "support/build_info.h"
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+// Every result is in the report. Curves by position and by step, and spectra, are kept for the best cells.
+constexpr size_t kDetailedCells = 600;
+constexpr int kListedProblems = 500;
+
+Json rounded(double value) { return std::round(value * 1e5) / 1e5; }
+
+// Arrays by column name, which is how Plotly takes them.
+Json by_column(const Table& table) {
+  Json columns = Json::object();
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    Json& values = columns[table.columns[column]] = Json::array();
+    for (const std::vector<Json>& row : table.rows) values.push_back(row[column]);
+  }
+  return columns;
+}
+
+Json by_row(const Table& table) { return {{"columns", table.columns}, {"rows", table.rows}}; }
+
+// The mean over seeds, in at most 64 stretches of equal length.
+Json position_curve(Scores& scores, const Point& point) {
+  const int64_t stretch = (point.length + 63) / 64;
+  struct Sums {
+    double position = 0, loss = 0, weight = 0;
+  };
+  std::map<int64_t, Sums> stretches;
+  for (const Point::Seed& seed : point.done) {
+    int64_t position = 0;
+    for (const double loss : scores.position_losses(point, seed)) {
+      const int64_t width = std::min(position_bin_width(position), point.length - position);
+      const auto weight = static_cast<double>(width);
+      Sums& sums = stretches[position / stretch];
+      sums = {sums.position + weight * (static_cast<double>(position) + (weight - 1) / 2),
+              sums.loss + weight * loss, sums.weight + weight};
+      position += width;
+    }
+  }
+  Json curve;
+  for (const auto& [index, sums] : stretches) {
+    curve["x"].push_back(sums.position / sums.weight);
+    curve["y"].push_back(rounded(sums.loss / sums.weight));
+  }
+  return curve;
+}
+
+class ReportData {
+ public:
+  explicit ReportData(const RunFolder& folder) : snapshot_(folder), scores_({&snapshot_}, {}) {}
+
+  Json collect() {
+    data_ = {{"version", kVersion},
+             {"axes", scores_.axes},
+             {"best", by_row(best_table(scores_))},
+             {"sweeps", by_column(snapshot_.sweep_files())},
+             {"environments", by_row(snapshot_.environments())},
+             {"problems", by_row(snapshot_.jobs_without_numbers(kListedProblems))},
+             {"training", Json::object()},
+             {"spectra", Json::object()}};
+    for (const SweepProgress& sweep : snapshot_.sweeps()) data_["jobs"][sweep.name] = sweep.jobs;
+    for (size_t index = 0; index < scores_.cells.size(); ++index) {
+      const ScoredCell& cell = scores_.cells[index];
+      data_["cells"].push_back({{"label", cell_label(scores_, index)},
+                                {"values", cell.values},
+                                {"data", cell.data},
+                                {"targets", cell.targets.substr(0, 16)},
+                                {"trainLength", cell.train_length}});
+    }
+    add_rope_settings();
+    for (const Point* point : add_points()) add_details(*point);
+    return std::move(data_);
+  }
+
+ private:
+  // The heat maps need these even where they don't vary.
+  void add_rope_settings() {
+    // Scores has every cell, in the same order.
+    const Table table = snapshot_.rope_settings();
+    for (size_t cell = 0; cell < table.rows.size(); ++cell) {
+      const std::vector<Json>& row = table.rows[cell];
+      if (!row[0].is_null())
+        data_["cells"].at(cell).update({{"base", row[0]}, {"scaling", row[1]}, {"factor", row[2]}});
+    }
+  }
+
+  // Returns the longest finished point of each of the best cells.
+  std::vector<const Point*> add_points() {
+    Comparison comparison(scores_);
+    const bool may_bootstrap = comparison.can_bootstrap_all();
+    std::map<size_t, std::tuple<int64_t, double, const Point*>> longest;
+    for (const Point& point : scores_.points) {
+      const Estimate estimate = comparison.estimate(point, may_bootstrap);
+      if (!estimate.mean || !point.is_complete()) continue;
+      longest[point.cell] = {-point.length, *estimate.mean, &point};
+      Json& cell = data_["cells"][point.cell];
+      cell["points"].push_back({point.length, rounded(*estimate.mean),
+                                estimate.interval ? rounded(estimate.interval->low) : Json(),
+                                estimate.interval ? rounded(estimate.interval->high) : Json()});
+      if (estimate.interval) cell["interval"] = estimate.method;
+    }
+    std::set<std::tuple<int64_t, double, const Point*>> ranked;
+    for (const auto& [cell, entry] : longest) ranked.insert(entry);
+    std::vector<const Point*> best;
+    for (const auto& entry : ranked | std::views::take(kDetailedCells)) best.push_back(std::get<2>(entry));
+    return best;
+  }
+
+  void add_details(const Point& point) {
+    Json& cell = data_["cells"][point.cell];
+    cell["positions"] = position_curve(scores_, point);
+    cell["positions"]["length"] = point.length;
+    const JobRecord job = snapshot_.find_job(point.done[0].job);
+    const Task task = snapshot_.task(job);
+    cell["model"] = task.parent;
+    if (!data_["training"].contains(task.parent)) {
+      data_["training"][task.parent] = by_column(snapshot_.training_curve(task.parent));
+      data_["training"][task.parent]["seed"] = point.done[0].seed;
+    }
+    const Settings& settings = task.settings;
+    if (settings.word("position.encoding") != "rope") return;
+    const int64_t head_dim = settings.integer("model.dim") / settings.integer("model.heads");
+    const std::string key =
+        to_text({head_dim, settings.number("position.base"), settings.integer("train.length"),
+                 settings.word("extend.scaling"), settings.values.value("extend.factor", 1.0), point.length});
+    cell["spectrum"] = key;
+    if (data_["spectra"].contains(key)) return;
+    const Spectrum spectrum(head_dim, settings, point.length);
+    data_["spectra"][key] = {{"pairs", by_column(spectrum.pairs(point.length - 1))},
+                             {"decay", by_column(spectrum.decay(spectrum.spread_distances(80)))}};
+  }
+
+  Snapshot snapshot_;
+  Scores scores_;
+  Json data_;
+};
+
+// Inside a script element, only `<` can end the text early. In JSON it occurs only within strings.
+std::string safe_in_script(const Json& data) {
+  std::string safe;
+  for (const char letter : to_text(data))
+    safe += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
+  return safe;
+}
+
+}  // namespace
+
+void write_report(const RunFolder& folder) {
+  const std::string data = safe_in_script(ReportData(folder).collect());
+  const std::string plotly = read_file(shared_folder() / "plotly.min.js").value_or("");
+  const auto& files = embedded_files();
+  write_file(
+      folder.report(),
+      fmt::format(fmt::runtime(files.at("report.html")), fmt::arg("style", files.at("report.css")),
+                  fmt::arg("data", data), fmt::arg("plotly", plotly),
+                  fmt::arg("script", files.at("text.js") + files.at("figures.js") + files.at("page.js"))));
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,118 @@
+// The report's figures.
+
+// Okabe and Ito's colours, less their yellow, which is faint on white. Symbols and dashes differ too.
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star"];
+const DASHES = ["solid", "dash", "dot", "dashdot"];
+
+// Plotly reads a few HTML tags, and %{...} in a hover template.
+const plain = (text) => String(text).replace(/[&<>%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+const pointAt = (cell, length) => cell.points?.find((point) => point[0] === length);
+
+function style(index) {
+  const color = COLOURS[index % COLOURS.length];
+  return {
+    line: { color, width: 2, dash: DASHES[Math.floor(index / COLOURS.length) % DASHES.length] },
+    marker: { color, size: 7, symbol: SYMBOLS[index % SYMBOLS.length] },
+  };
+}
+
+const axis = (text, more = {}) => ({ title: { text }, gridcolor: "#eee", zeroline: false, showline: true, automargin: true, ...more });
+
+function draw(target, name, traces, layout) {
+  Plotly.react(target, traces,
+    { height: 420, margin: { t: 30, r: 10, b: 50, l: 60 }, font: { size: 13 }, showlegend: true, hoverlabel: { namelength: -1 }, ...layout },
+    { responsive: true, displaylogo: false, displayModeBar: true, toImageButtonOptions: { format: "svg", filename: name },
+      modeBarButtons: [["toImage", "resetScale2d"]] });
+}
+
+function trainedLengthMarks(cells, isLog) {
+  const lengths = unique(cells.map((cell) => cell.trainLength));
+  return {
+    shapes: lengths.map((x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: "#777", dash: "dot", width: 1.5 } })),
+    annotations: lengths.map((x) => ({ x: isLog ? Math.log10(x) : x, yref: "paper", y: 1, yanchor: "bottom", showarrow: false,
+      text: `trained at ${x}`, font: { color: "#555" } })),
+  };
+}
+
+function drawLossByLength(cells) {
+  const traces = cells.map((cell, index) => ({
+    name: plain(cell.label), mode: "lines+markers", ...style(index),
+    x: cell.points.map((point) => point[0]), y: cell.points.map((point) => point[1]),
+    error_y: { color: style(index).line.color, thickness: 1, width: 3, symmetric: false,
+      array: cell.points.map(([, mean, , high]) => (high === null ? null : high - mean)),
+      arrayminus: cell.points.map(([, mean, low]) => (low === null ? null : mean - low)) },
+  }));
+  const tickvals = unique(traces.flatMap((trace) => trace.x));
+  draw("length", "loss-by-length", traces, {
+    xaxis: axis("context length (tokens)", { type: "log", ...(tickvals.length <= 16 && { tickvals }) }),
+    yaxis: axis("loss (nats)"), ...trainedLengthMarks(cells, true) });
+}
+
+function drawLossByPosition(cells) {
+  const traces = cells.flatMap((cell, index) =>
+    (cell.positions ? { name: plain(cell.label), mode: "lines", x: cell.positions.x, y: cell.positions.y, ...style(index) } : []));
+  draw("position", "loss-by-position", traces, { xaxis: axis("position"), yaxis: axis("loss (nats)"), ...trainedLengthMarks(cells, false) });
+}
+
+function drawTraining(cells) {
+  const isAfterTraining = (part) => /^(factor |(linear|ntk|yarn)$)/.test(part);
+  const firstOfEach = cells.filter((cell, index) => cell.model && cells.findIndex((other) => other.model === cell.model) === index);
+  const traces = firstOfEach.map((cell) => ({
+    name: plain(cell.label.split(", ").filter((part) => !isAfterTraining(part)).join(", ")), mode: "lines",
+    x: data.training[cell.model].step, y: data.training[cell.model].loss, ...style(cells.indexOf(cell)) }));
+  draw("training", "training", traces, { height: 340, xaxis: axis("step"), yaxis: axis("loss of the batch (nats)") });
+}
+
+// Returns whether some square stands for more than one cell.
+function drawHeatMaps(cells, length) {
+  for (const old of byId("heat").children) Plotly.purge(old);
+  byId("heat").replaceChildren();
+  const rope = cells.filter((cell) => cell.scaling && pointAt(cell, length));
+  byId("heat-section").hidden = rope.length === 0;
+  const loss = (cell) => pointAt(cell, length)[1];
+  const sorted = (values) => unique(values).sort((a, b) => (a === "auto") - (b === "auto") || a - b);
+  const bases = sorted(rope.map((cell) => cell.base));
+  const losses = sorted(rope.map(loss));
+  const scalings = unique(rope.map((cell) => cell.scaling)).sort((a, b) => (b === "none") - (a === "none") || a.localeCompare(b));
+  const boxes = scalings.map(() => byId("heat").appendChild(element("div")));
+  let isMerged = false;
+  scalings.forEach((scaling, at) => {
+    const own = rope.filter((cell) => cell.scaling === scaling);
+    const factors = sorted(own.map((cell) => cell.factor));
+    const squares = bases.map((base) => factors.map((factor) => own.filter((cell) => cell.base === base && cell.factor === factor)));
+    isMerged ||= squares.flat().some((square) => square.length > 1);
+    draw(boxes[at], `base-by-factor-${scaling}`, [{
+      type: "heatmap", x: factors.map((factor) => String(factor ?? "–")), y: bases.map(String),
+      z: squares.map((row) => row.map((square) => (square.length ? loss(square[0]) : null))),
+      text: squares.map((row) => row.map((square) => plain(square[0]?.label ?? ""))),
+      zmin: losses[0], zmax: losses.at(-1) + 1e-9, colorscale: "Viridis", reversescale: true, showscale: false, xgap: 2, ygap: 2,
+      texttemplate: "%{z:.2f}", hovertemplate: "%{text}<br>%{z:.4f}<extra></extra>", hoverongaps: false,
+    }], {
+      title: { text: scaling, font: { size: 15 } }, height: 110 + 30 * Math.max(bases.length, 2), showlegend: false, margin: { t: 35, r: 10, b: 45, l: 60 },
+      xaxis: axis("factor", { type: "category", showgrid: false }), yaxis: axis("base", { type: "category", showgrid: false }) });
+  });
+  return isMerged;
+}
+
+function drawSpectrum(cell) {
+  const { pairs, decay } = data.spectra[cell.spectrum];
+  const length = cell.positions.length;
+  const unseen = pairs.pair.filter((pair) => pairs.unseen_angles[pair]);
+  byId("spectrum-note").textContent = `At length ${length}, ${unseen.length} of ${plural(pairs.pair.length, "pair")} meet angles that they never saw in training. ` +
+    "Ropewalk computes angles in float64; the last figure shows what bf16 would do to them.";
+  const small = { height: 340, legend: { orientation: "h", y: -0.25 } };
+  const log = { type: "log", dtick: 1, exponentformat: "power" };
+  draw("wavelengths", "wavelengths", [
+    { name: "trained", x: pairs.pair, y: pairs.wavelength, mode: "lines", ...style(0) },
+    { name: "scaled", x: pairs.pair, y: pairs.scaled_wavelength, mode: "lines", line: { ...style(1).line, dash: "dash" } },
+    { name: "unseen angles", x: unseen, y: unseen.map((pair) => pairs.scaled_wavelength[pair]), mode: "markers", ...style(6) },
+    { name: "trained length", x: [0, pairs.pair.at(-1)], y: [cell.trainLength, cell.trainLength], mode: "lines", line: { color: "#777", dash: "dot" } },
+  ], { ...small, xaxis: axis("pair"), yaxis: axis("wavelength (tokens)", log) });
+  draw("decay", "decay", [
+    { name: "trained", x: decay.distance, y: decay.decay, mode: "lines", ...style(0) },
+    { name: "scaled", x: decay.distance, y: decay.scaled_decay, mode: "lines", line: { ...style(1).line, dash: "dash" } },
+  ], { ...small, xaxis: axis("distance"), yaxis: axis("bound on a logit", { rangemode: "tozero" }) });
+  draw("rounding", "bf16-error", [{ name: `at position ${length - 1}`, type: "bar", x: pairs.pair, y: pairs.bf16_error, marker: { color: COLOURS[0] } }],
+    { ...small, xaxis: axis("pair"), yaxis: axis("angle error in bf16 (radians)") });
+}

@@ -1,0 +1,133 @@
+"""Drives the built programs as a user would, in a folder of their own."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("ROPEWALK_BUILD", ROOT / "build/cpu"))
+ROPEWALK = str(BUILD / "bin/ropewalk")
+SCRIPTED = {"ROPEWALK_ENGINE": str(BUILD / "tests/scripted-engine")}
+
+TINY = {
+    "name": "tiny",
+    "precision": "fp32",
+    "data": {"train": "text.txt"},
+    "model": {"dim": 16, "layers": 1, "heads": 2, "ffn_dim": 24},
+    "train": {"length": 16, "steps": 8, "batch": 4, "warmup": 2},
+    "eval": {"lengths": [16, 40], "tokens": 500},
+}
+
+
+def real_text():
+    manual = BUILD / "share/ropewalk/cmake-manual/manual"
+    return b"".join(path.read_bytes() for path in sorted(manual.glob("*.rst")))[:100_000]
+
+
+def require(is_present, what):
+    """CI installs everything, so there nothing may be skipped for want of a program."""
+    if not is_present:
+        (pytest.fail if os.environ.get("REQUIRE_ALL_TESTS") else pytest.skip)(f"this needs {what}")
+
+
+def wait_for(condition, seconds=120):
+    """The deadline only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.03)
+    return value
+
+
+class Project:
+    def __init__(self, path):
+        self.path = Path(path)
+        self.folder = self.path / "runs/tiny"
+        (self.path / "text.txt").write_bytes(real_text())
+        # Every descendant inherits the mark, which is how `processes` finds ours and nobody else's.
+        self.env = {"TEST_MARK": str(path), "XDG_CACHE_HOME": str(self.path / ".cache"), "CUDA_VISIBLE_DEVICES": ""}
+        self.write()
+
+    def write(self, file="sweep.yaml", **sections):
+        """The tiny sweep, with these keys changed."""
+        sweep = TINY | {
+            name: TINY.get(name, {}) | value if isinstance(value, dict) else value for name, value in sections.items()
+        }
+        (self.path / file).write_text(json.dumps(sweep, indent=1))
+
+    def start(self, *arguments, prefix=(), **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        return subprocess.Popen([*prefix, ROPEWALK, *arguments], cwd=self.path, env=os.environ | self.env, **options)
+
+    @staticmethod
+    def finish(process, status=0):
+        out, err = process.communicate(timeout=600)
+        assert process.returncode == status, f"{out}\n{err}"
+        return subprocess.CompletedProcess(process.args, status, out, err)
+
+    def ropewalk(self, *arguments, status=0, **options):
+        return self.finish(self.start(*arguments, **options), status)
+
+    def run(self, *arguments, **options):
+        return self.ropewalk("run", "sweep.yaml", *arguments, **options)
+
+    def json(self, *arguments):
+        return json.loads(self.ropewalk(*arguments, "--format", "json").stdout)
+
+    def to_run(self, *arguments):
+        return self.json("plan", "sweep.yaml", *arguments)["to_run"]
+
+    def sql(self, query, *parameters, folder=None):
+        path = self.path / (folder or self.folder) / "results.db"
+        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+            return database.execute(query, parameters).fetchall()
+
+    def value(self, query, *parameters, folder=None):
+        return self.sql(query, *parameters, folder=folder)[0][0]
+
+    def losses(self, folder=None):
+        return self.sql("SELECT job, status, loss, loss_beyond FROM results ORDER BY job", folder=folder)
+
+    def undisturbed_losses(self, *arguments):
+        self.run("--out", "undisturbed", *arguments)
+        return self.losses("undisturbed")
+
+    def live(self):
+        path = self.folder / "progress.json"
+        return json.loads(path.read_text()) if path.exists() else {"workers": [], "launch": None}
+
+    def wait_until_training(self, workers=1, other_than=None):
+        """Until that many workers are some way into a training, in a launch other than the one named."""
+
+        def under_way():
+            live = self.live()
+            busy = [worker for worker in live["workers"] if worker["loss"] >= 0 and 0 < worker["fraction"] < 0.9]
+            return len(busy) >= workers and live["launch"] != other_than and live
+
+        return wait_for(under_way)
+
+    def logs(self):
+        return "".join(path.read_text() for path in sorted((self.folder / "logs").glob("*.log")))
+
+    def processes(self, role=None):
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, IndexError):
+                if process.environ().get("TEST_MARK") == str(self.path) and role in (None, role_of(process)):
+                    found.append(process)
+        return found
+
+
+def role_of(process):
+    command = process.cmdline()
+    name = Path(command[0]).name
+    if name == "ropewalk":
+        return "coordinator" if command[1] == "coordinate" else "supervisor"
+    return {"prterun": "mpirun", "ropewalk-worker": "worker", "ropewalk-engine": "engine"}.get(name, name)

@@ -1,0 +1,156 @@
+"""Real Slurm, and three hosts. Each test runs itself again inside the testbed's private namespaces."""
+
+import functools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from harness import ROOT, require, wait_for
+
+SLOW = {"train": {"steps": 2500, "seed": [0, 1]}, "resources": {"checkpoint_seconds": 1000, "lease_seconds": 6}}
+
+
+def inside(testbed, *programs):
+    def decorate(test):
+        @functools.wraps(test)
+        def wrapper(*arguments, **fixtures):
+            if os.environ.get("INSIDE_TESTBED"):
+                return test(*arguments, **fixtures)
+            require(os.geteuid() == 0 and all(map(shutil.which, programs)), f"root and {', '.join(programs)}")
+            name = os.environ["PYTEST_CURRENT_TEST"].removesuffix(" (call)")
+            scratch = fixtures["project"].path / "inside"
+            command = [
+                ROOT / "tests/testbed" / testbed,
+                sys.executable,
+                "-m",
+                "pytest",
+                "-q",
+                "--basetemp",
+                scratch,
+                name,
+            ]
+            subprocess.run(command, cwd=ROOT, env=os.environ | {"INSIDE_TESTBED": "1"}, check=True)
+
+        return wrapper
+
+    return decorate
+
+
+with_slurm = inside("with-slurm", "ip", "slurmctld", "slurmd", "munged")
+with_hosts = inside("with-hosts", "ip")
+
+
+def shell(*command):
+    return subprocess.check_output(command, text=True).strip()
+
+
+def submit(project, *arguments):
+    return project.ropewalk("submit", "sweep.yaml", "--workers", "2", *arguments).stdout.split()[-1]
+
+
+def state_of(job):
+    return shell("squeue", "--noheader", "--format=%T", "--jobs", job)
+
+
+def start_again_now(job):
+    wait_for(lambda: state_of(job) == "PENDING")
+    # Slurm refuses a start within the second in which it revoked the last one's credential.
+    shell("scontrol", "update", f"jobid={job}", "StartTime=now+2")
+
+
+@pytest.mark.parametrize("launcher", ["mpirun", "srun"])
+@with_slurm
+def test_a_requeued_sweep_gives_the_same_losses_bit_for_bit(project, launcher):
+    project.write(**SLOW | {"train": SLOW["train"] | {"steps": 2500}})
+    expected = project.undisturbed_losses("--workers", "2")
+    job = submit(project, "--time", "1:00:00", "--launcher", launcher)
+    (project.path / "sweep.yaml").write_text("later edits change nothing")
+
+    # First as Slurm warns of the time limit, then as it preempts with no warning.
+    first = project.wait_until_training(2)
+    shell("scancel", "--batch", "--signal=USR1", job)
+    start_again_now(job)
+    project.wait_until_training(2, other_than=first["launch"])
+    assert project.logs().count("resuming after step") == 2
+    shell("scontrol", "requeue", job)
+    start_again_now(job)
+    wait_for(lambda: not state_of(job))
+    assert project.losses() == expected
+    assert "ExitCode=0:0" in shell("scontrol", "show", "job", job)
+
+
+@with_slurm
+def test_update_status_and_cancel(project):
+    project.write(train={"steps": 1_000_000})
+    assert "won't take" in project.ropewalk("submit", "sweep.yaml", "--partition", "absent", status=2).stderr
+    assert not project.folder.exists()
+    job = submit(project, "--", "--hold")
+    assert "already queued" in project.ropewalk("submit", "sweep.yaml", status=2).stderr
+    submit_update = ("submit", "sweep.yaml", "--update", "--set")
+    project.ropewalk(*submit_update, "eval.lengths=[16]")
+    assert [(row["state"], row["jobs"], row["slurm_job"]) for row in project.json("status")] == [("queued", 2, job)]
+
+    shell("scontrol", "release", job)
+    project.wait_until_training()
+    assert f"(Slurm job {job})" in project.run(status=2).stderr
+    project.ropewalk(*submit_update, "train.steps=[5, 1000000]")
+    wait_for(lambda: project.value("SELECT count(loss) FROM results") == 2)
+    assert project.sql("SELECT attempts FROM jobs WHERE status = 'running'") == [(1,)]
+    project.ropewalk("cancel")
+    wait_for(lambda: not state_of(job))
+    assert project.json("status")[0]["state"] == "stopped"
+    assert len(list(project.folder.glob("checkpoints/*.resume.safetensors"))) == 1
+
+
+@pytest.mark.parametrize("ending", ["", "\\n"], ids=["plain", "backslash"])
+@with_slurm
+def test_names_and_paths_stay_text(project, ending):
+    name = """a b'c"d $(touch marker) `touch marker` %j #x""" + ending
+    folder = project.path / name
+    project.write(name=name)
+    script = project.ropewalk("submit", "sweep.yaml", "--out", str(folder), "--dry-run").stdout
+    assert not folder.exists()
+    job = submit(project, "--out", str(folder), "--", "--comment", "two words")
+    assert shell("squeue", "--noheader", "--format=%j|%k", "--jobs", job) == name + "|two words"
+    wait_for(lambda: not state_of(job))
+    assert project.sql("SELECT DISTINCT sweep, status FROM jobs", folder=folder) == [(name, "done")]
+    assert "Loss in nats" in (folder / "logs/slurm.log").read_text()
+    assert script.startswith("#!/bin/sh\n")
+    assert not list(project.path.rglob("marker"))
+
+
+@with_hosts
+def test_a_sweep_outlives_a_killed_host_and_one_that_is_cut_off(project):
+    project.write(train={"steps": 3000, "seed": [0, 1, 2]}, resources={"checkpoint_seconds": 0.3, "lease_seconds": 4})
+    (project.path / "hosts").write_text("node1 slots=1\nnode2 slots=1\nnode3 slots=1\n")
+    # One core for each, so that they round as the undisturbed workers do.
+    one_core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    run = project.start("run", "sweep.yaml", "--hostfile", "hosts", prefix=one_core)
+
+    first = project.wait_until_training(3)
+    assert [worker["host"] for worker in first["workers"]] == ["node1", "node2", "node3"]
+    for process in shell("ip", "netns", "pids", "node3").split():
+        os.kill(int(process), signal.SIGKILL)
+    shell("ip", "netns", "delete", "node3")
+    second = project.wait_until_training(2, other_than=first["launch"])
+    assert [worker["host"] for worker in second["workers"]] == ["node1", "node2"]
+    shell("ip", "link", "set", "node2", "down")
+    project.finish(run)
+
+    assert [worker["host"] for worker in project.live()["workers"]] == ["node1"]
+    assert project.losses() == project.undisturbed_losses("--workers", str(psutil.cpu_count()))
+    wait_for(lambda: not project.processes("engine") and not project.processes("worker"))
+
+
+@with_hosts
+def test_a_gang_spans_hosts(project):
+    project.write(resources={"workers_per_job": 2})
+    (project.path / "hosts").write_text("node2 slots=1\nnode3 slots=1\n")
+    project.run("--hostfile", "hosts")
+    assert project.sql("SELECT DISTINCT host, workers FROM attempts") == [("node2", 2)]
+    alone = project.undisturbed_losses("--set", "resources.workers_per_job=1")
+    assert [row[2] for row in project.losses()] == pytest.approx([row[2] for row in alone], abs=1e-5)

@@ -1,0 +1,53 @@
+"""What the docs and the shipped files show keeps working."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+from harness import ROOT
+
+SCHEMA = json.loads((ROOT / "schema/sweep.schema.json").read_text())
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_ten_queries_and_the_pandas_example(scripted, monkeypatch):
+    scripted.write(
+        position={"encoding": ["learned", "rope"], "base": [100, 1e4]},
+        extend={"scaling": ["none", "yarn"], "factor": [2, 4]},
+        train={"seed": [0, 1]},
+    )
+    scripted.run("--out", "runs/quickstart")
+    queries = blocks("database.md", "sql")
+    assert len(queries) == 10
+    for query in queries:
+        assert len(scripted.json("query", query)) == len(scripted.sql(query, folder="runs/quickstart")) > 0, query
+    monkeypatch.chdir(scripted.path)
+    names = {}
+    exec(blocks("database.md", "python")[0], names)
+    assert names["table"].shape == (7, 2)
+
+
+def test_the_generated_files_are_current(project):
+    assert json.loads(project.ropewalk("settings", "--schema").stdout) == SCHEMA
+    assert project.ropewalk("settings", "--format", "markdown").stdout in (ROOT / "docs/settings.md").read_text()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda path: path.name)
+def test_experiments_pass_plan_and_the_schema(project, path):
+    jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
+    assert project.json("plan", str(path))["to_run"] > 0
+
+
+def test_the_sweep_pages_example(project):
+    example = blocks("sweeps.md", "yaml")[0]
+    jsonschema.validate(yaml.safe_load(example), SCHEMA)
+    (project.path / "sweep.yaml").write_text(example)
+    planned = project.json("plan", "sweep.yaml", "--set", "data.train=text.txt", "--set", "eval.tokens=4096")
+    assert (planned["train"], planned["eval"]) == (9, 117)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"train": {"stpes": 5}}, SCHEMA)

@@ -1,0 +1,69 @@
+"""The report, in a real browser."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+
+from harness import require
+
+NAME = '</script><b>"x'
+
+
+def open_in_chromium(project, report):
+    """Returns the page as drawn. Fails on any console message or request."""
+    require(shutil.which("chromium"), "Chromium")
+    log = project.path / "network.json"
+    flags = (
+        ["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr", "--virtual-time-budget=20000", "--dump-dom"]
+    )
+    # No name resolves, so the browser's own background traffic goes nowhere either.
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-background-networking"]
+    flags += [f"--user-data-dir={project.path}/browser", f"--log-net-log={log}", "--virtual-time-budget=20000"]
+    result = subprocess.run(["chromium", *flags, report.as_uri()], capture_output=True, text=True, check=True)
+    assert "CONSOLE" not in result.stderr
+    events = json.loads(log.read_text())["events"]
+    assert not [event for event in events if event.get("params", {}).get("initiator") in ("null", "file://")]
+    return re.sub(r"<script.*?</script>", "", result.stdout, flags=re.DOTALL)
+
+
+def section(page, name):
+    return page.partition(f'id="{name}"')[2].partition("<h2>")[0]
+
+
+def test_it_leads_with_the_answer_and_draws_every_figure(scripted):
+    (scripted.path / "<i>a.txt").write_bytes(b"text " * 200)
+    scripted.write(
+        name=NAME,
+        data={"eval": "<i>a.txt"},
+        position={"encoding": ["learned", "rope"], "base": [100, 1e4]},
+        extend={"scaling": ["none", "yarn"], "factor": [2, 4]},
+        train={"seed": [0, 1]},
+    )
+    report = scripted.folder / "report.html"
+    assert f"Report: {report}" in scripted.run("--out", str(scripted.folder)).stderr
+    page = open_in_chromium(scripted, report)
+
+    assert f'<h1 id="title">{html.escape(NAME, quote=False)}</h1>' in page
+    assert "<b>" not in page and "<i>" not in page
+    assert f"the lowest loss, {scripted.value('SELECT min(loss) FROM summary WHERE length = 40'):.3f}." in section(
+        page, "answer"
+    )
+    for figure, curves in {"length": 7, "position": 7, "training": 3}.items():
+        assert section(page, figure).count('class="legendtext"') == curves
+    assert "trained at 16" in section(page, "position")
+    assert section(page, "heat").count('class="hm"') == 2
+    assert section(page, "wavelengths").count("js-plotly-plot") == 3
+    assert section(page, "problems").count("<td>unsupported</td>") == 2
+    assert "ropewalk run sweep.yaml" in section(page, "reproduce")
+
+
+def test_five_hundred_cells_are_not_five_hundred_lines(scripted):
+    bases = [100 * 2**power for power in range(10)]
+    scripted.write(position={"base": bases}, extend={"scaling": ["ntk", "yarn"], "factor": list(range(2, 27))})
+    scripted.run()
+    page = open_in_chromium(scripted, scripted.path / scripted.ropewalk("report").stdout.strip())
+    assert "The best 8 of 500 matching cells" in page
+    assert section(page, "length").count('class="legendtext"') == 8
+    assert {"base", "scaling", "factor"} <= set(re.findall(r'<select name="(.*?)"', page))

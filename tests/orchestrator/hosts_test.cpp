@@ -1,0 +1,45 @@
+#include "orchestrator/cluster/hosts.h"
+
+#include <gmock/gmock.h>
+
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+std::vector<int> workers_on(std::vector<Host> hosts, int wanted, int parallel_workers, int widest_job = 1) {
+  share_out_workers(hosts, wanted, parallel_workers, widest_job);
+  std::vector<int> workers;
+  workers.reserve(hosts.size());
+  for (const Host& host : hosts) workers.push_back(host.workers);
+  return workers;
+}
+
+TEST(Hosts, GetAWorkerPerGpuElsePerCore) {
+  using testing::ElementsAre;
+  const Host cores{.hardware = {.cores = 16}};
+  EXPECT_THAT(
+      workers_on({{.hardware = {.cores = 64, .gpus = 8}}, {.hardware = {.cores = 64, .gpus = 2}}}, 0, 1),
+      ElementsAre(8, 2));
+  EXPECT_THAT(workers_on({cores}, 0, 100), ElementsAre(16));
+  EXPECT_THAT(workers_on({cores}, 0, 4), ElementsAre(4));
+  EXPECT_THAT(workers_on({cores, {.allocated_cores = 8, .hardware = {.cores = 16}}}, 6, 100),
+              ElementsAre(4, 2));
+  EXPECT_THROW(workers_on({cores}, 2, 4, 4), InputError);
+}
+
+TEST(Hostfile, ReadsAsPeopleSaveIt) {
+  const ScratchFolder folder;
+  write_file(folder.path / "hosts",
+             "\xEF\xBB\xBFone slots=2\r\n\r\n# comment\r\ntwo  # why\r\nthree\nthree\nfour:3");
+  std::string seen;
+  for (const Host& host : read_hostfile(folder.path / "hosts"))
+    seen += fmt::format("{}={} ", host.name, host.slots);
+  EXPECT_EQ(seen, "one=2 two=0 three=2 four=3 ");
+  write_file(folder.path / "hosts", "one\n-oProxyCommand=x\n");
+  EXPECT_THAT([&] { read_hostfile(folder.path / "hosts"); },
+              testing::ThrowsMessage<InputError>(testing::HasSubstr("hosts:2")));
+}
+
+}  // namespace
+}  // namespace ropewalk

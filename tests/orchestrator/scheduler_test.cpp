@@ -1,0 +1,188 @@
+#include "orchestrator/schedule/scheduler.h"
+
+#include <gmock/gmock.h>
+
+namespace ropewalk {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::UnorderedElementsAre;
+using enum Outcome;
+
+// Carries out a scheduler's commands on paper.
+class Bench {
+ public:
+  Bench(const std::vector<std::string>& hosts, std::vector<JobFacts> jobs) : scheduler(hosts, 0) {
+    scheduler.on_jobs(std::move(jobs));
+    absorb();
+  }
+
+  void end(const std::string& job, Outcome outcome, const std::string& weights = "w",
+           const std::string& error = "boom") {
+    const command::Start start = running.at(job);
+    scheduler.on_ended(start.slots[0], start.attempt, outcome, error, weights);
+    for (const int slot : start.slots) scheduler.on_ended(slot, start.attempt, kAborted, "", "");
+    absorb();
+  }
+
+  void absorb() {
+    for (const Command& command : scheduler.take_commands()) {
+      if (const auto* start = std::get_if<command::Start>(&command)) running[start->job] = *start;
+      if (const auto* close = std::get_if<command::Close>(&command)) running.erase(close->job);
+      if (const auto* interrupt = std::get_if<command::Interrupt>(&command)) interrupts.push_back(*interrupt);
+    }
+  }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> found;
+    for (const auto& [job, start] : running) found.push_back(job);
+    return found;
+  }
+  JobStatus status(const std::string& job) const {
+    return scheduler.jobs()[scheduler.jobs().find(job)].status;
+  }
+
+  Scheduler scheduler;
+  std::map<std::string, command::Start> running;
+  std::vector<command::Interrupt> interrupts;
+};
+
+std::vector<JobFacts> plain_jobs(int count) {
+  std::vector<JobFacts> jobs;
+  jobs.reserve(count);
+  for (int index = 0; index < count; ++index) jobs.push_back({"job" + std::to_string(index), -1, 1});
+  return jobs;
+}
+
+TEST(Scheduler, StartsTheLongestPathFirst) {
+  const Bench bench({"a"}, {{"long", -1, 5}, {"short", -1, 2}, {"long child", 1, 4}});
+  EXPECT_THAT(bench.names(), ElementsAre("short"));
+}
+
+TEST(Scheduler, PrefersTheWorkerThatHoldsTheModel) {
+  Bench bench({"a"}, {{"x", -1, 1, 1, JobStatus::kDone},
+                      {"y", -1, 1, 1, JobStatus::kDone},
+                      {"x1", 0, 9},
+                      {"y1", 1, 8},
+                      {"x2", 0, 1}});
+  bench.end("x1", kDone);
+  EXPECT_THAT(bench.names(), ElementsAre("x2"));
+}
+
+TEST(Scheduler, KeepsAGangOnOneHostAndDoesNotStarveIt) {
+  std::vector<JobFacts> jobs = {{"model", -1, 1}, {"gang", 0, 100, 2}};
+  for (const JobFacts& job : plain_jobs(20)) jobs.push_back(job);
+  Bench bench({"a", "a", "b", "b"}, jobs);
+  EXPECT_THAT(bench.running["model"].slots, ElementsAre(0));
+  bench.end("model", kDone);
+  EXPECT_THAT(bench.names(), ElementsAre("job0", "job1", "job2"));
+  bench.end("job0", kDone);
+  EXPECT_THAT(bench.running["gang"].slots, UnorderedElementsAre(0, 1));
+}
+
+TEST(Scheduler, ShrinksAGangToTheSlotsThatAreLeft) {
+  Bench bench({"a", "b"}, {{"gang", -1, 1, 4}});
+  EXPECT_THAT(bench.running["gang"].slots, ElementsAre(0, 1));
+}
+
+TEST(Scheduler, AbortsTheRestOfAGangAndIgnoresTheirLateWord) {
+  Bench bench({"a", "a"}, {{"gang", -1, 1, 2}});
+  bench.scheduler.on_ended(1, 1, kCrashed, "", "");
+  bench.absorb();
+  ASSERT_EQ(bench.interrupts.size(), 1);
+  EXPECT_EQ(bench.interrupts[0].slot, 0);
+  EXPECT_THAT(bench.names(), IsEmpty());
+  bench.scheduler.on_ended(0, 1, kDone, "", "w");
+  bench.absorb();
+  EXPECT_EQ(bench.running["gang"].attempt, 2);
+}
+
+TEST(Scheduler, FailsAJobThatCrashesThriceWithoutProgress) {
+  Bench bench({"a"}, {{"model", -1, 9}, {"child", 0, 1}, {"other", -1, 1}});
+  for (int round = 0; round < 5; ++round) {
+    bench.scheduler.on_checkpoint(bench.running.at("model").attempt);
+    bench.end("model", kCrashed);
+  }
+  bench.end("model", kStalled);
+  EXPECT_EQ(bench.running.at("model").stalls, 1);
+  bench.end("model", kCrashed);
+  EXPECT_EQ(bench.status("model"), JobStatus::kFailed);
+  EXPECT_EQ(bench.status("child"), JobStatus::kSkipped);
+  EXPECT_THAT(bench.names(), ElementsAre("other"));
+}
+
+TEST(Scheduler, OnlyRunningOutOfMemoryRaisesTheMemoryLevel) {
+  Bench bench({"a"}, plain_jobs(1));
+  bench.end("job0", kCrashed);
+  for (int level = 0; level < 6; ++level) {
+    EXPECT_EQ(bench.running.at("job0").memory_level, level);
+    bench.end("job0", kOutOfMemory);
+  }
+}
+
+TEST(Scheduler, SetsABadSlotAsideAndLosesNoJobToIt) {
+  Bench bench({"a", "a"}, plain_jobs(10));
+  while (!bench.running.empty()) {
+    const auto on_bad_slot =
+        std::ranges::find_if(bench.running, [](const auto& entry) { return entry.second.slots[0] == 1; });
+    const bool fails = on_bad_slot != bench.running.end();
+    bench.end(std::string(fails ? on_bad_slot->first : bench.names()[0]), fails ? kError : kDone);
+  }
+  EXPECT_TRUE(bench.scheduler.slots().is_set_aside(1));
+  EXPECT_EQ(bench.scheduler.jobs().count(JobStatus::kDone), 10);
+}
+
+TEST(Scheduler, StopsEarlyWhenTheFirstJobsAllFailAlike) {
+  Bench bench({"a", "a", "a"}, plain_jobs(100));
+  for (int round = 0; !bench.running.empty(); ++round)
+    bench.end(bench.names()[0], kError, "", "no room for " + std::to_string(round));
+  EXPECT_TRUE(bench.scheduler.is_finished());
+  EXPECT_TRUE(bench.scheduler.common_failure());
+  EXPECT_GT(bench.scheduler.jobs().count(JobStatus::kPending), 90);
+}
+
+TEST(Scheduler, RecomputesLostWeightsAndRerunsChildrenOnlyIfTheyDiffer) {
+  for (const std::string weights : {"old", "new"}) {
+    Bench bench(
+        {"a"},
+        {{"model", -1, 1, 1, JobStatus::kDone, "old"}, {"done", 0, 9, 1, JobStatus::kDone}, {"fresh", 0, 1}});
+    bench.end("fresh", kWeightsLost);
+    bench.end("model", kDone, weights);
+    EXPECT_THAT(bench.names(), ElementsAre(weights == "old" ? "fresh" : "done"));
+    EXPECT_EQ(bench.running.begin()->second.parent_weights, weights);
+  }
+}
+
+TEST(Scheduler, SkipsTheDescendantsOfADivergedModel) {
+  Bench bench({"a"}, {{"model", -1, 1}, {"child", 0, 1}, {"meaningless", 0, 0, 1, JobStatus::kUnsupported}});
+  bench.end("model", kDiverged, "");
+  EXPECT_EQ(bench.status("child"), JobStatus::kSkipped);
+  EXPECT_EQ(bench.status("meaningless"), JobStatus::kUnsupported);
+  EXPECT_TRUE(bench.scheduler.is_finished());
+}
+
+TEST(Scheduler, AnEditKeepsWhatIsStillWanted) {
+  Bench bench({"a", "a"}, plain_jobs(2));
+  bench.scheduler.on_jobs({{"new", -1, 1}, {"job1", -1, 1, 1, JobStatus::kRunning}});
+  bench.scheduler.on_ended(0, 1, kAborted, "", "");
+  bench.absorb();
+  EXPECT_THAT(bench.names(), ElementsAre("job1", "new"));
+  EXPECT_EQ(bench.running["job1"].attempt, 2);
+  bench.end("job1", kDone);
+  EXPECT_EQ(bench.status("job1"), JobStatus::kDone);
+}
+
+TEST(Scheduler, AStopSavesAndIsNoFailure) {
+  Bench bench({"a"}, plain_jobs(2));
+  bench.scheduler.on_stop();
+  bench.absorb();
+  EXPECT_TRUE(bench.interrupts.at(0).save);
+  EXPECT_FALSE(bench.scheduler.is_finished());
+  bench.end("job0", kStopped);
+  EXPECT_TRUE(bench.scheduler.is_finished());
+  EXPECT_EQ(bench.scheduler.jobs().count(JobStatus::kPending), 2);
+}
+
+}  // namespace
+}  // namespace ropewalk

@@ -1,0 +1,220 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "orchestrator/sweep/planner.h"
+
+namespace ropewalk {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class SweepTest : public testing::Test {
+ protected:
+  SweepTest() { put("text.txt", text_of_size(400'000)); }
+
+  static std::string text_of_size(int size, int salt = 0) {
+    std::string text;
+    for (int index = 0; index < size; ++index)
+      text += static_cast<char>('a' + (index * 7 + index / 26 + salt) % 26);
+    return text;
+  }
+
+  void put(const std::string& name, const std::string& text) const {
+    fs::create_directories((folder.path / name).parent_path());
+    write_file(folder.path / name, text);
+  }
+
+  // Unless it has a data section of its own, the sweep gets one as its last line.
+  Plan plan(const std::string& yaml, const std::vector<std::string>& overrides = {}) const {
+    const std::string data = yaml.find("data:") == std::string::npos ? "\ndata: {train: text.txt}" : "";
+    return make_plan(parse_sweep(yaml + data, folder.path / "s.yaml", overrides), {"fp32"});
+  }
+
+  std::set<std::string> names(const std::string& yaml, const std::vector<std::string>& overrides = {}) const {
+    std::set<std::string> ids;
+    for (const PlannedJob& job : plan(yaml, overrides).jobs) ids.insert(job.id);
+    return ids;
+  }
+
+  // Trainings, evaluations and cells.
+  std::array<int64_t, 3> counts(const std::string& yaml,
+                                const std::vector<std::string>& overrides = {}) const {
+    const Plan planned = plan(yaml, overrides);
+    const auto trainings = std::ranges::count(planned.jobs, JobKind::kTrain, &PlannedJob::kind);
+    return {trainings, std::ssize(planned.jobs) - trainings, std::ssize(planned.cells)};
+  }
+
+  std::string refusal(const std::string& yaml, const std::vector<std::string>& overrides = {}) const try {
+    plan(yaml, overrides);
+    return "accepted";
+  } catch (const InputError& error) {
+    return error.what();
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(SweepTest, DropsKeysThatHaveNoEffect) {
+  // RoPE: 2 bases x (none + 3 scalings x 2 factors) = 14 cells. ALiBi and learned: one each.
+  EXPECT_THAT(counts("position: {encoding: [learned, rope, alibi], base: [1e4, 5e5]}\n"
+                     "extend: {scaling: [none, linear, ntk, yarn], factor: [2, 4]}\ntrain: {seed: [0, "
+                     "1]}\neval: {lengths: [64, 256]}"),
+              ElementsAre(8, 64, 16));
+}
+
+TEST_F(SweepTest, AListOfMappingsTiesValuesTogether) {
+  const std::string yaml = "model: [{dim: 64, layers: 2}, {dim: 128, layers: [4, 8]}]";
+  EXPECT_THAT(counts(yaml), ElementsAre(3, 9, 3));
+  EXPECT_THAT(counts(yaml, {"model.layers=1"}), ElementsAre(2, 6, 2));
+  EXPECT_THAT(plan(yaml).axes, ElementsAre("model.dim", "model.layers"));
+}
+
+TEST_F(SweepTest, AListOfCorporaIsOneForTrainingAndAnAxisForEvaluation) {
+  for (const int salt : {1, 2, 3}) put(fmt::format("{}.txt", salt), text_of_size(40'000, salt));
+  EXPECT_THAT(counts("data: {train: [text.txt, 1.txt], eval: [2.txt, 3.txt]}"), ElementsAre(1, 6, 2));
+  EXPECT_THAT(counts("data: {train: [[text.txt], [1.txt]], eval: [[2.txt, 3.txt]]}"), ElementsAre(2, 6, 2));
+}
+
+TEST_F(SweepTest, ExcludeMatchesAfterDropping) {
+  const std::string yaml =
+      "position: {encoding: [rope, alibi]}\nextend: {scaling: [none, linear], factor: [2, 4]}\n";
+  EXPECT_THAT(counts(yaml + "exclude: [{extend.factor: 2}]"), ElementsAre(2, 9, 3));
+  EXPECT_THAT(counts(yaml + "exclude: [{position: {encoding: alibi}, eval.lengths: [128, 256]}]"),
+              ElementsAre(2, 10, 4));
+  EXPECT_THAT(refusal(yaml + "exclude:\n - {position.encoding: alibi, extend.factor: 2}"),
+              AllOf(HasSubstr("s.yaml:4"), HasSubstr("matches no cell")));
+  EXPECT_THAT(counts("model: {dim: [64, 96], heads: [2, 3]}\nexclude: {model.dim: 64, model.heads: 3}"),
+              ElementsAre(3, 9, 3));
+}
+
+TEST_F(SweepTest, AKeyWithoutEffectIsAnErrorUnlessSetTookItAway) {
+  const std::string yaml = "extend: {scaling: yarn, factor: 4}";
+  EXPECT_THAT(refusal("position: {encoding: alibi}\n" + yaml),
+              AllOf(HasSubstr("s.yaml:2"), HasSubstr("extend.scaling has no effect")));
+  EXPECT_THAT(counts(yaml, {"position.encoding=alibi"}), ElementsAre(1, 3, 1));
+  EXPECT_THAT(refusal(yaml, {"position.encoding=alibi", "position.base=500"}),
+              HasSubstr("--set position.base=500: position.base has no effect"));
+  EXPECT_THAT(refusal("extend: {factor: 4}", {"train.steps=5"}), HasSubstr("extend.factor has no effect"));
+}
+
+TEST_F(SweepTest, AnAutomaticFactorIsOneCellThatSharesJobs) {
+  const Plan planned = plan("extend: {scaling: yarn, factor: [auto, 4]}\neval: {lengths: [64, 192, 512]}");
+  std::vector<double> factors;
+  factors.reserve(planned.rows.size());
+  for (const PlannedRow& row : planned.rows) factors.push_back(row.factor);
+  EXPECT_THAT(factors, ElementsAre(1, 1.5, 4, 4, 4, 4));
+  EXPECT_EQ(planned.cells.size(), 2);
+  EXPECT_EQ(planned.rows[2].job, planned.rows[5].job);
+}
+
+TEST_F(SweepTest, SpellingOrderAndResourcesDoNotNameAJob) {
+  const auto clean = names("position: {encoding: rope, base: 10000}\ntrain: {lr: 0.002, batch: 32}");
+  for (const char* yaml :
+       {"train: {batch: 3.2e1, lr: 2e-3}\nposition: {base: 1e4}",
+        "\xEF\xBB\xBFPosition:\r\n  Encoding: RoPE\r\n  base: '10_000.0'\r",
+        "name: other\nresources: {workers_per_job: 2}", "train.batch_tokens: 4096\nprecision: fp32",
+        "x-base: &b {batch: 8, lr: 2e-3}\ntrain: {batch: 32, <<: *b}", "position: {base: [1e4, 10000]}",
+        "---\nextend:"}) {
+    EXPECT_EQ(names(yaml), clean) << yaml;
+  }
+}
+
+TEST_F(SweepTest, AnyOrderOfAxisValuesGivesTheSameJobs) {
+  std::mt19937 random(7);
+  const auto shuffled = [&](std::vector<std::string> values) {
+    std::ranges::shuffle(values, random);
+    return Json(values).dump();
+  };
+  std::set<std::set<std::string>> outcomes;
+  for (int round = 0; round < 10; ++round) {
+    outcomes.insert(names(fmt::format(
+        "position: {{encoding: {}, base: {}}}\nextend: {{scaling: {}, factor: {}}}\neval: {{lengths: {}}}",
+        shuffled({"rope", "alibi", "learned"}), shuffled({"100", "1e4"}), shuffled({"none", "ntk", "yarn"}),
+        shuffled({"2", "4", "auto"}), shuffled({"64", "256", "512"}))));
+  }
+  EXPECT_EQ(outcomes.size(), 1);
+}
+
+TEST_F(SweepTest, TextCountsByContentAndSpan) {
+  const Plan before = plan("");
+  std::string text = text_of_size(400'000);
+  put("moved/B.txt", text.substr(0, 1000));
+  put("moved/a/1.txt", text.substr(1000));
+  put("moved/.hidden", "left out");
+  EXPECT_EQ(names("data: {train: moved}"), names(""));
+  EXPECT_EQ(names("data: {train: 'moved/**/*.txt'}"), names(""));
+  EXPECT_EQ(names("data: {train: [moved/a, moved/B.txt]}"), names(""));
+
+  text[360'000] = '!';
+  put("text.txt", text);
+  EXPECT_EQ(plan("").jobs[0].id, before.jobs[0].id);
+  EXPECT_NE(plan("").jobs[1].id, before.jobs[1].id);
+  text[359'999] = '!';
+  put("text.txt", text);
+  EXPECT_NE(plan("").jobs[0].id, before.jobs[0].id);
+}
+
+// Worked out with Python's hashlib from the recipe in docs/architecture.md. If these change, stored results
+// are lost.
+TEST_F(SweepTest, KnownJobsKeepTheirNames) {
+  const Plan planned = plan("extend: {scaling: yarn, factor: 4}\neval: {lengths: [512]}");
+  EXPECT_EQ(planned.jobs[0].id, "d04f8735b5893c72");
+  EXPECT_EQ(planned.jobs[1].id, "0368a456ff34ef9a");
+}
+
+TEST_F(SweepTest, PointsOutUnequalTrainingAndUnsupportedCells) {
+  EXPECT_THAT(plan("train: {length: [64, 128]}").notes, Contains(HasSubstr("unequal numbers of tokens")));
+  EXPECT_THAT(plan("train: {length: [64, 128], batch_tokens: 4096}").notes, testing::IsEmpty());
+  EXPECT_THAT(plan("position: {encoding: learned}").notes,
+              ElementsAre(HasSubstr("2 evaluations are unsupported")));
+}
+
+TEST_F(SweepTest, RefusesBadInputWithItsLineAndCause) {
+  put("copy.txt", text_of_size(400'000));
+  put("short.txt", "too short");
+  put("packed.txt.gz", "x");
+  const std::vector<std::array<const char*, 3>> cases = {
+      {"name: a\ntrain:\n  stpes: 5", ":3:", "Did you mean 'train.steps'?"},
+      {"modle: {dim: 4}", ":1:", "Did you mean 'model'?"},
+      {"train: {factor: 4}", ":1:", "Did you mean 'extend.factor'?"},
+      {"train:\n  lr: 1\n  LR: 2", ":3:", "duplicate key"},
+      {"train: {lr: 1}\ntrain.lr: 2", ":2:", "duplicate key"},
+      {"position:\n  encoding: ropee", ":2:", "Did you mean 'rope'?"},
+      {"extend:\n  scaling: ntk\n  factor: 0.5", ":3:", "from 1 to"},
+      {"\nextend: {scaling: ntk}", ":2:", "needs extend.factor"},
+      {"model:\n  dim: 100\n  heads: 3", ":3:", "must divide model.dim"},
+      {"model: {heads: 4, kv_heads: 3}", ":1:", "must divide model.heads"},
+      {"model: {dim: 28, heads: 4}", ":1:", "must be even"},
+      {"train: {steps: 1.5}", ":1:", "whole number"},
+      {"train: {steps: 010}", ":1:", "leading zero"},
+      {"position: {base: [10,000]}", ":1:", "no comma"},
+      {"train: {lr: .nan}", ":1:", "must be a number"},
+      {"train:\n  lr:\n  steps: 3", ":2:", "empty"},
+      {"train: {seed: []}", ":1:", "empty list"},
+      {"train: {batch: 4, batch_tokens: 512}", ":1:", "not both"},
+      {"train: {batch_tokens: 100}", ":1:", "must divide"},
+      {"resources: {workers_per_job: [1, 2]}", ":1:", "can't be an axis"},
+      {"eval: {lengths: [1024], tokens: 512}", ":1:", "above eval.tokens"},
+      {"name: a\n---\nname: b", ":3:", "second YAML document"},
+      {"train: {lr: [1}", ":1:", "not valid YAML"},
+      {",", ":1:", "not valid YAML"},
+      {"x-a: &a [*a]", ":1:", "refers to itself"},
+      {"\ndata: {eval: text.txt}", ":2:", "data.train is missing"},
+      {"data:\n  train: nowhere", ":2:", "no file is found"},
+      {"data:\n  train: short.txt", ":2:", "too short"},
+      {"data:\n  train: text.txt\n  eval: short.txt", ":3:", "too short"},
+      {"data: {train: '*.txt', eval: short.txt}", ":1:", "also trained on"},
+      {"data: {train: text.txt, eval: copy.txt}", ":1:", "a copy of"},
+      {"data: {train: packed.txt.gz}", ":1:", "extract the text"}};
+  for (const auto& [yaml, line, cause] : cases)
+    EXPECT_THAT(refusal(yaml), AllOf(HasSubstr(line), HasSubstr(cause))) << yaml;
+}
+
+}  // namespace
+}  // namespace ropewalk

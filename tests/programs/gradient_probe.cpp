@@ -1,0 +1,34 @@
+// gradient-probe SETTINGS_JSON TEXT OUTPUT
+// Writes a model's initial weights, and its losses and gradients on TEXT cut into windows, for the PyTorch
+// peer.
+
+#include <ATen/ops/tensor.h>
+
+#include "worker/model/checkpoint.h"
+#include "worker/train/gradients.h"
+
+int main(int /*argc*/, char** argv) try {
+  using namespace ropewalk;
+  const Settings settings{from_text(argv[1])};
+  const std::string_view text = argv[2];
+  const int64_t length = settings.integer("eval.length");
+  const Tensor windows =
+      at::tensor(std::vector<int64_t>(text.begin(), text.end()), at::kLong).view({-1, length + 1});
+  const Decoder model(settings, length, at::kCPU,
+                      initial_parameters(settings.integer("train.seed"), at::kCPU));
+  // At their initial size, weights give nearly uniform attention, which would hide a wrong position method.
+  for (const auto& [name, weight] : model.parameters().all())
+    weight.mul_(weight.dim() == 2 ? settings.number("gain") : 1);
+  NamedTensors tensors = {{"losses", model.losses(windows)}};
+  Gradients(model).accumulate(windows, 1 / static_cast<double>(windows.size(0) * length), false,
+                              [](const Tensor&) {});
+  for (const auto& [name, weight] : model.parameters().all()) {
+    tensors[name] = weight;
+    tensors["gradient." + name] = weight.grad();
+  }
+  save_checkpoint(argv[3], tensors, {});
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

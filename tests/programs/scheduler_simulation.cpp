@@ -1,0 +1,228 @@
+// scheduler-simulation WORKERS JOBS SEED...
+// Drives the real scheduler against a simulated clock, workers and database, with faults. A seed replays a
+// run.
+
+#include <queue>
+#include <random>
+
+#include "orchestrator/schedule/scheduler.h"
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+constexpr int kSlotsPerHost = 8;
+constexpr double kMessageSeconds = 0.001;
+constexpr double kFaultRate = 0.05;
+
+void require(bool holds, const char* invariant) {
+  if (!holds) fail("broken: {}", invariant);
+}
+
+class Simulation {
+ public:
+  Simulation(int workers, int jobs, int seed) : random_(seed), workers_(workers) {
+    double work = 0;
+    for (int model = 0; std::ssize(jobs_) < jobs;) {
+      const bool is_model = jobs_.size() % 10 == 0;
+      if (is_model) model = static_cast<int>(jobs_.size());
+      const int width = chance(is_model ? 0.2 : 0.02) ? 2 << (random_() % (is_model ? 4 : 2)) : 1;
+      jobs_.push_back({{std::to_string(jobs_.size()), is_model ? -1 : model,
+                        width * uniform(1, 3) * (is_model ? 20 : 1), width}});
+      if (!is_model) jobs_[model].children.push_back(static_cast<int>(jobs_.size()) - 1);
+      work += jobs_.back().flops;
+    }
+    faults_end_ = 0.8 * work / workers;
+  }
+
+  // Returns the share of slots that were busy while there was ready work.
+  double run() {
+    launch();
+    for (const double share : {0.3, 0.6, 1.0}) {
+      run_until(share * faults_end_);
+      // A host is lost with the whole MPI job, or the user retries what has failed.
+      if (share == 0.3) workers_ -= kSlotsPerHost;
+      share < 1 ? launch() : retry();
+    }
+    run_until(1e18);
+    retry();
+    run_until(1e18);
+    require(scheduler_->is_finished(), "it finishes once the faults stop");
+    for (const Job& job : jobs_) {
+      require(job.status == JobStatus::kDone && job.has_result, "every job has a result");
+      require(job.parent < 0 || job.used_weights == jobs_[job.parent].weights,
+              "every result is of its parent's last weights");
+    }
+    return busy_seconds_ / wanted_seconds_;
+  }
+
+ private:
+  struct Job : JobFacts {
+    std::vector<int> children;
+    bool has_result = false;
+    bool weights_are_lost = false;
+    std::string used_weights;
+  };
+  struct Event {
+    double at;
+    int slot;
+    int64_t attempt;
+    // None for a checkpoint.
+    std::optional<Outcome> outcome;
+    std::string weights;
+    bool is_duplicate = false;
+
+    bool operator<(const Event& other) const { return at > other.at; }
+  };
+
+  double uniform(double low, double high) {
+    return low + (high - low) * static_cast<double>(random_() >> 11) / (1LL << 53);
+  }
+  bool chance(double probability) { return uniform(0, 1) < probability; }
+  bool fault() { return now_ < faults_end_ && chance(kFaultRate); }
+
+  void launch() {
+    std::vector<std::string> hosts;
+    hosts.reserve(workers_);
+    for (int slot = 0; slot < workers_; ++slot) hosts.push_back(std::to_string(slot / kSlotsPerHost));
+    scheduler_ = std::make_unique<Scheduler>(hosts, last_attempt_);
+    events_ = {};
+    booked_.clear();
+    for (Job& job : jobs_) {
+      if (job.status == JobStatus::kRunning) job.status = JobStatus::kPending;
+    }
+    retry();
+  }
+
+  void retry() {
+    for (Job& job : jobs_) {
+      if (job.status == JobStatus::kFailed || job.status == JobStatus::kSkipped)
+        job.status = JobStatus::kPending;
+    }
+    ready_ = std::ranges::count_if(jobs_, [&](const Job& job) { return is_ready(job); });
+    scheduler_->on_jobs({jobs_.begin(), jobs_.end()});
+    carry_out_commands();
+  }
+
+  bool is_ready(const Job& job) const {
+    return job.status == JobStatus::kPending &&
+           (job.parent < 0 || jobs_[job.parent].status == JobStatus::kDone);
+  }
+
+  void run_until(double end) {
+    while (!events_.empty() && events_.top().at < end) {
+      event_ = events_.top();
+      events_.pop();
+      const double elapsed = event_.at - std::exchange(now_, event_.at);
+      if (ready_ > 0) {
+        busy_seconds_ += elapsed * static_cast<double>(booked_.size());
+        wanted_seconds_ += elapsed * workers_;
+      }
+      const auto booking = booked_.find(event_.slot);
+      const bool is_current = booking != booked_.end() && booking->second == event_.attempt;
+      if (!is_current && !event_.is_duplicate) continue;
+      if (!event_.outcome) {
+        scheduler_->on_checkpoint(event_.attempt);
+        continue;
+      }
+      if (is_current) booked_.erase(booking);
+      if (is_current && fault())
+        events_.push({now_ + uniform(0, 5), event_.slot, event_.attempt, Outcome::kDone, "stale", true});
+      scheduler_->on_ended(event_.slot, event_.attempt, *event_.outcome, std::string(random_() % 9, 'x'),
+                           event_.weights);
+      carry_out_commands();
+    }
+  }
+
+  void carry_out_commands() {
+    for (const Command& command : scheduler_->take_commands())
+      std::visit([this](const auto& one) { carry_out(one); }, command);
+  }
+
+  void carry_out(const command::Start& start) {
+    const Job& job = jobs_[std::stoi(start.job)];
+    require(job.parent < 0 || jobs_[job.parent].status == JobStatus::kDone,
+            "no job starts before its parent is done");
+    require(job.status == JobStatus::kPending, "no job runs twice at once");
+    require(start.attempt > std::exchange(last_attempt_, start.attempt), "attempts have new numbers");
+    for (const int slot : start.slots) {
+      require(booked_.emplace(slot, start.attempt).second, "no slot is booked twice");
+      require(job.workers > kSlotsPerHost || slot / kSlotsPerHost == start.slots[0] / kSlotsPerHost,
+              "a gang that fits a host stays on one");
+    }
+    const double seconds = job.flops / job.workers;
+    if (job.parent >= 0 && jobs_[job.parent].weights_are_lost) {
+      events_.push({now_ + kMessageSeconds, start.slots.back(), start.attempt, Outcome::kWeightsLost});
+    } else if (fault()) {
+      // The other members hang until they are told to stop.
+      constexpr std::array kFaults = {Outcome::kCrashed, Outcome::kError, Outcome::kStalled,
+                                      Outcome::kOutOfMemory};
+      const double lasts = uniform(0, seconds);
+      if (chance(0.5)) events_.push({now_ + lasts / 2, start.slots[0], start.attempt});
+      events_.push({now_ + lasts, start.slots[random_() % start.slots.size()], start.attempt,
+                    kFaults.at(random_() % kFaults.size())});
+    } else {
+      const std::string weights = job.parent >= 0 ? start.parent_weights : std::to_string(random_() % 2);
+      for (const int slot : start.slots)
+        events_.push(
+            {now_ + seconds + uniform(0, kMessageSeconds), slot, start.attempt, Outcome::kDone, weights});
+    }
+  }
+
+  void carry_out(const command::Interrupt& interrupt) {
+    events_.push({now_ + kMessageSeconds, interrupt.slot, interrupt.attempt, Outcome::kAborted});
+  }
+
+  void carry_out(const command::Close& close) {
+    if (!is_result(close.outcome)) return;
+    Job& job = jobs_[std::stoi(close.job)];
+    require(!job.has_result && !event_.is_duplicate, "a job gets one result");
+    job.has_result = true;
+    (job.parent < 0 ? job.weights : job.used_weights) = event_.weights;
+    job.weights_are_lost = false;
+    if (job.parent >= 0 && fault() && chance(0.1)) jobs_[job.parent].weights_are_lost = true;
+  }
+
+  void carry_out(const command::SetStatus& change) {
+    Job& job = jobs_[std::stoi(change.job)];
+    const auto ready_here = [&] {
+      return (is_ready(job) ? 1 : 0) +
+             std::ranges::count_if(job.children, [&](int child) { return is_ready(jobs_[child]); });
+    };
+    ready_ -= ready_here();
+    job.status = change.status;
+    job.has_result &= change.status == JobStatus::kDone;
+    ready_ += ready_here();
+  }
+
+  std::mt19937_64 random_;
+  int workers_;
+  std::vector<Job> jobs_;
+  std::unique_ptr<Scheduler> scheduler_;
+  std::priority_queue<Event> events_;
+  Event event_{};
+  std::map<int, int64_t> booked_;
+  int64_t last_attempt_ = 0;
+  int64_t ready_ = 0;
+  double now_ = 0;
+  double faults_end_ = 0;
+  double busy_seconds_ = 0;
+  double wanted_seconds_ = 0;
+};
+
+}  // namespace
+}  // namespace ropewalk
+
+int main(int argc, char** argv) try {
+  for (int argument = 3; argument < argc; ++argument) {
+    fmt::print("seed {}: ", argv[argument]);
+    const double busy =
+        ropewalk::Simulation(std::stoi(argv[1]), std::stoi(argv[2]), std::stoi(argv[argument])).run();
+    fmt::print("{:.2f}% busy\n", 100 * busy);
+    ropewalk::require(busy >= 0.95, "workers are 95% busy while there is ready work");
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::printf("%s\n", error.what());
+  return 1;
+}

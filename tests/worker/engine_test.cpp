@@ -1,0 +1,176 @@
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <fstream>
+#include <set>
+
+#include "support/sha256.h"
+#include "tests/worker/small_model.h"
+#include "worker/agent/gang_sums.h"
+#include "worker/attention/attention.h"
+#include "worker/data/text.h"
+#include "worker/model/checkpoint.h"
+
+namespace ropewalk {
+namespace {
+
+// The definition, one query at a time.
+Tensor plain_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias) {
+  Tensor result = at::zeros(q.sizes(), q.options());
+  for (int64_t head = 0; head < q.size(1); ++head) {
+    const int64_t shared = head / (q.size(1) / k.size(1));
+    for (int64_t at = 0; at < q.size(2); ++at) {
+      Tensor logits = (k.select(1, shared).slice(1, 0, at + 1) * q.select(1, head).narrow(1, at, 1)).sum(2) /
+                      std::sqrt(q.size(3));
+      if (bias.defined()) logits = logits + bias[head].slice(0, 0, at + 1).flip(0);
+      result.select(1, head).select(1, at).copy_(
+          (logits.softmax(1).unsqueeze(2) * v.select(1, shared).slice(1, 0, at + 1)).sum(1));
+    }
+  }
+  return result;
+}
+
+TEST(Attention, EveryWayMatchesTheDefinition) {
+  const at::Generator random = at::detail::createCPUGenerator(1);
+  for (const int64_t length : {1, 7, 33}) {
+    const Tensor q = at::randn({2, 6, length, 10}, random, at::kDouble);
+    const Tensor k = at::randn({2, 2, length, 10}, random, at::kDouble);
+    const Tensor v = at::randn({2, 2, length, 10}, random, at::kDouble);
+    const Tensor bias = at::randn({6, 40}, random, at::kDouble);
+    EXPECT_TRUE(attend_fused(q, k, v).allclose(plain_attention(q, k, v, {})));
+    for (const int64_t block : {1, 5, 64}) {
+      EXPECT_TRUE(attend_in_blocks(q, k, v, {}, block).allclose(plain_attention(q, k, v, {})));
+      EXPECT_TRUE(attend_in_blocks(q, k, v, bias, block).allclose(plain_attention(q, k, v, bias)));
+    }
+  }
+}
+
+std::unique_ptr<PositionEncoding> encoding_alone(const Settings& settings, int64_t length) {
+  Parameters none({});
+  return make_position_encoding({settings, ModelShape(settings), length, at::kCPU, none});
+}
+
+TEST(Alibi, SlopesMatchBloom) {
+  const Json oracle = from_text(read_file("oracle/alibi_slopes.json").value_or(""));
+  ASSERT_GE(oracle["bloom"].size(), 32);
+  for (const auto& [heads, slopes] : oracle["bloom"].items()) {
+    const Tensor bias =
+        encoding_alone(small_model({{"position.encoding", "alibi"}, {"model.heads", std::stoi(heads)}}), 4)
+            ->bias();
+    for (int64_t head = 0; head < std::ssize(slopes); ++head) {
+      EXPECT_NEAR(bias[head][3].item<double>() / slopes[head].get<double>(), -3,
+                  3 * oracle["rtol"].get<double>())
+          << heads;
+    }
+  }
+}
+
+TEST(Rope, AnglesHoldAtAMillionPositionsUnderBf16) {
+  constexpr int64_t kLength = 1 << 20;
+  const Tensor x = at::zeros({1, 1, kLength, 4}, at::kBFloat16);
+  x.select(3, 1).fill_(1);
+  const Tensor turned =
+      encoding_alone(small_model({{"precision", "bf16"}, {"model.dim", 16}, {"position.base", 2}}), kLength)
+          ->transform(x)[0][0][kLength - 1];
+  const double angle = (kLength - 1) / std::sqrt(2.0);
+  EXPECT_NEAR(turned[1].item<double>(), std::cos(angle), 0.004);
+  EXPECT_NEAR(turned[3].item<double>(), std::sin(angle), 0.004);
+}
+
+TEST(Decoder, StartsFromTheSameWeightsWhateverTheEncoding) {
+  const auto weights = [](const char* encoding, int seed) {
+    return Decoder(small_model({{"position.encoding", encoding}}), 16, at::kCPU,
+                   initial_parameters(seed, at::kCPU))
+        .parameters()
+        .all();
+  };
+  const NamedTensors learned = weights("learned", 0);
+  for (const auto& [name, tensor] : weights("rope", 0)) EXPECT_TRUE(tensor.equal(learned.at(name))) << name;
+  EXPECT_FALSE(weights("rope", 1).at("head").equal(learned.at("head")));
+  EXPECT_FALSE(learned.at("embedding").equal(learned.at("head")));
+  int64_t count = 0;
+  for (const auto& [name, tensor] : learned) count += tensor.numel();
+  EXPECT_EQ(count, ModelShape(small_model({{"position.encoding", "learned"}})).parameters());
+}
+
+TEST(Gradients, DoNotDependOnMicroBatchesOrRecomputation) {
+  for (const char* precision : {"fp32", "bf16"}) {
+    const Settings settings = small_model({{"precision", precision}});
+    EXPECT_TRUE(loss_and_gradients(settings, at::kCPU, 4, true)
+                    .equal(loss_and_gradients(settings, at::kCPU, 4, false)));
+  }
+  EXPECT_LT(relative_error(loss_and_gradients(small_model(), at::kCPU, 1, false),
+                           loss_and_gradients(small_model(), at::kCPU, 4, false)),
+            1e-6);
+}
+
+TEST(Checkpoint, AnyChangedOrMissingByteIsFound) {
+  const ScratchFolder folder;
+  const fs::path path = folder.path / "file";
+  const Tensor tensor = at::randn({3, 2}).t();
+  const std::string digest = save_checkpoint(path, {{"tensor", tensor}}, {{"step", 7}});
+  const Checkpoint loaded = load_checkpoint(path, at::kCPU);
+  EXPECT_TRUE(loaded.tensors.at("tensor").equal(tensor));
+  EXPECT_EQ(loaded.state["step"], 7);
+  EXPECT_EQ(loaded.digest, digest);
+
+  const std::string bytes = read_file(path).value_or("");
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    std::string changed = bytes;
+    changed[at] ^= 1;
+    for (const std::string& damaged : {changed, bytes.substr(0, at)}) {
+      std::ofstream(path) << damaged;
+      EXPECT_THROW(load_checkpoint(path, at::kCPU), DamagedCheckpoint) << at;
+    }
+  }
+}
+
+TEST(Text, ReadsAcrossFilesAndNoticesAChange) {
+  const ScratchFolder folder;
+  write_file(folder.path / "1", "abc");
+  write_file(folder.path / "2",
+             "d\xff"
+             "f");
+  const Corpus corpus = {CorpusFile::stat(folder.path / "1"), CorpusFile::stat(folder.path / "2")};
+  const TextSpan span{"", 1, 6,
+                      sha256("bcd\xff"
+                             "f")};
+  write_file(folder.path / "1", "abc");
+  Text text(corpus, span);
+  const Tensor window = text.windows({1}, 2);
+  EXPECT_THAT(std::vector(window.const_data_ptr<int64_t>(), window.const_data_ptr<int64_t>() + 3),
+              testing::ElementsAre('c', 'd', 255));
+  EXPECT_ANY_THROW(text.windows({3}, 2));
+  write_file(folder.path / "2", "defg");
+  EXPECT_ANY_THROW(text.verify());
+  EXPECT_ANY_THROW(Text(corpus, span));
+}
+
+TEST(Text, BatchesReachEveryWindowAndNoFurther) {
+  std::set<int64_t> starts;
+  for (int step = 0; step < 200; ++step) starts.insert(training_start(0, step, step % 3, 13, 8));
+  EXPECT_THAT(starts, testing::ElementsAre(0, 1, 2, 3, 4));
+}
+
+TEST(GangSums, AddInTheOrderOfTheGangAndForgetOldAttempts) {
+  const auto bytes = [](float value) {
+    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  GangSums sums;
+  sums.forget_through(1);
+  sums.add({1, 5}, 3, bytes(99));
+  // In the order of arrival these would come to 0.
+  sums.add({2, 0}, 3, bytes(1));
+  sums.add({2, 0}, 1, bytes(1e10));
+  EXPECT_FALSE(sums.take_total(2, {1, 2, 3}));
+  sums.add({2, 0}, 2, bytes(-1e10));
+  EXPECT_EQ(sums.take_total(2, {1, 2, 3}).value_or(std::pair(Sum{}, "")).second, bytes(1));
+  EXPECT_FALSE(sums.take_total(1, {3}));
+}
+
+}  // namespace
+}  // namespace ropewalk

@@ -1,0 +1,51 @@
+#include <ATen/ops/arange.h>
+#include <gtest/gtest.h>
+
+#include "support/hardware.h"
+#include "tests/worker/small_model.h"
+#include "worker/collective/collective.h"
+#include "worker/engine/device.h"
+#include "worker/model/checkpoint.h"
+
+namespace ropewalk {
+namespace {
+
+class Gpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (detect_hardware().gpus == 0) GTEST_SKIP() << "there is no GPU, or this build has no CUDA";
+    device = open_device("cuda:0", 1);
+  }
+
+  at::Device device = at::kCPU;
+};
+
+TEST_F(Gpu, LossAndGradientsMatchTheCpu) {
+  for (const char* encoding : {"none", "learned", "sinusoidal", "rope", "alibi"}) {
+    const Tensor expected =
+        loss_and_gradients(small_model({{"position.encoding", encoding}}), at::kCPU, 4, false);
+    for (const auto& [precision, tolerance] : {std::pair("fp32", 1e-4), std::pair("bf16", 3e-2)}) {
+      const Settings settings = small_model({{"position.encoding", encoding}, {"precision", precision}});
+      EXPECT_LT(relative_error(loss_and_gradients(settings, device, 2, true), expected), tolerance)
+          << encoding << " " << precision;
+    }
+  }
+}
+
+TEST_F(Gpu, ACheckpointComesBackToTheDevice) {
+  const ScratchFolder folder;
+  const Tensor tensor = at::arange(1000, at::kFloat).to(device);
+  save_checkpoint(folder.path / "file", {{"tensor", tensor}}, {});
+  EXPECT_TRUE(load_checkpoint(folder.path / "file", device).tensors.at("tensor").equal(tensor));
+}
+
+// Gangs of two are checked end to end, where there are two GPUs.
+TEST_F(Gpu, NcclSumsAGangOfOne) {
+  Collective alone;
+  const Tensor tensor = at::arange(1000, at::kFloat).to(device);
+  make_nccl_collective(alone, 0, 1, device)->sum(tensor);
+  EXPECT_EQ(tensor.sum().item<double>(), 499500);
+}
+
+}  // namespace
+}  // namespace ropewalk

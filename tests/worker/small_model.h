@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/randint.h>
+
+#include "worker/train/gradients.h"
+
+namespace ropewalk {
+
+inline Settings small_model(const Json& changes = Json::object()) {
+  Settings settings{{{"precision", "fp32"},
+                     {"model.dim", 64},
+                     {"model.layers", 2},
+                     {"model.heads", 4},
+                     {"model.kv_heads", 2},
+                     {"model.ffn_dim", 96},
+                     {"position.encoding", "rope"},
+                     {"position.base", 1e4},
+                     {"train.length", 40}}};
+  settings.values.update(changes);
+  return settings;
+}
+
+// Of four fixed sequences, in one vector on the CPU.
+inline Tensor loss_and_gradients(const Settings& settings, at::Device device, int64_t micro_batch,
+                                 bool recompute) {
+  const Decoder model(settings, 40, device, initial_parameters(0, device));
+  Gradients gradients(model);
+  std::vector<Tensor> parts;
+  for (const Tensor& windows :
+       at::randint(256, {4, 41}, at::detail::createCPUGenerator(2)).to(device).split(micro_batch)) {
+    parts.push_back(gradients.accumulate(windows, 1.0 / 160, recompute, [](const Tensor&) {}).view(1));
+  }
+  parts = {at::cat(parts).sum().view(1)};
+  for (const auto& [name, parameter] : model.parameters().all()) parts.push_back(parameter.grad().flatten());
+  return at::cat(parts).cpu();
+}
+
+// The larger of the loss's and the gradient's.
+inline double relative_error(const Tensor& actual, const Tensor& expected) {
+  const Tensor error = actual.sub(expected);
+  return std::max(error[0].abs().div(expected[0]).item<double>(),
+                  error.slice(0, 1).norm().div(expected.slice(0, 1).norm()).item<double>());
+}
+
+}  // namespace ropewalk
