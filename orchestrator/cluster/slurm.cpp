@@ -44,7 +44,8 @@ std::string directive(const std::string& word) {
   return "#SBATCH " + quoted.str() + "\n";
 }
 
-// In a log's path Slurm expands % signs, unless there is a backslash; then it takes those for escapes instead.
+// In a log's path Slurm expands % signs, unless there is a backslash; then it takes those for escapes
+// instead.
 std::string file_pattern(const std::string& path) {
   const char special = path.find('\\') == std::string::npos ? '%' : '\\';
   std::string pattern;
@@ -87,15 +88,14 @@ void requeue_own_job() { run_slurm({"scontrol", "requeue", slurm_job().value_or(
 std::string batch_script(const RunFolder& folder, const std::string& sweep_name,
                          const BatchOptions& options) {
   constexpr int kCoresPerGpu = 4;
-  std::vector<std::string> flags = {
-      "--job-name=" + sweep_name,
-      "--chdir=" + folder.root().string(),
-      "--output=" + file_pattern(folder.slurm_log()),
-      "--open-mode=append",
-      "--requeue",
-      "--no-kill",
-      fmt::format("--nodes={}", options.nodes),
-      "--ntasks-per-node=1"};
+  std::vector<std::string> flags = {"--job-name=" + sweep_name,
+                                    "--chdir=" + folder.root().string(),
+                                    "--output=" + file_pattern(folder.slurm_log()),
+                                    "--open-mode=append",
+                                    "--requeue",
+                                    "--no-kill",
+                                    fmt::format("--nodes={}", options.nodes),
+                                    "--ntasks-per-node=1"};
   // Per node, because GPUs that are asked for per task are hidden from each other's NCCL.
   if (options.gpus_per_node > 0) flags.push_back(fmt::format("--gpus-per-node={}", options.gpus_per_node));
   const int cores =

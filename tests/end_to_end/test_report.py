@@ -15,9 +15,14 @@ def open_in_chromium(project, report):
     """Returns the page as drawn. Fails on any console message or request."""
     require(shutil.which("chromium"), "Chromium")
     log = project.path / "network.json"
-    flags = (
-        ["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr", "--virtual-time-budget=20000", "--dump-dom"]
-    )
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--enable-logging=stderr",
+        "--virtual-time-budget=20000",
+        "--dump-dom",
+    ]
     # No name resolves, so the browser's own background traffic goes nowhere either.
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-background-networking"]
     flags += [f"--user-data-dir={project.path}/browser", f"--log-net-log={log}", "--virtual-time-budget=20000"]
