@@ -39,6 +39,7 @@ dependencies:
   # Lint
   - clang-format=21
   - clang-tools=21
+  - clang-21=21
   - ruff=0.16
   - mypy=2
   - shellcheck=0.11

@@ -128,9 +128,10 @@ std::vector<Comparison::Verdict> Comparison::verdicts() {
   return verdicts;
 }
 
-std::string cell_label(const Scores& scores, size_t cell) {
+std::string cell_label(const Scores& scores, size_t cell, bool only_the_model) {
   std::vector<std::string> parts;
   for (size_t axis = 0; axis < scores.axes.size(); ++axis) {
+    if (only_the_model && scores.later_axes.contains(axis)) continue;
     const Json& value = scores.cells[cell].values[axis];
     if (value.is_null() || (scores.axes[axis] == "scaling" && value == "none")) continue;
     parts.push_back(value.is_string() && value != "auto" ? to_label(value)

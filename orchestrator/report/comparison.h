@@ -57,6 +57,6 @@ class Comparison {
 };
 
 // The values of its axes, such as "rope, base 10000, yarn, factor 4".
-std::string cell_label(const Scores& scores, size_t cell);
+std::string cell_label(const Scores& scores, size_t cell, bool only_the_model = false);
 
 }  // namespace ropewalk

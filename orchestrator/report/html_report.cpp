@@ -129,7 +129,7 @@ class ReportData {
     cell["model"] = task.parent;
     if (!data_["training"].contains(task.parent)) {
       data_["training"][task.parent] = by_column(snapshot_.training_curve(task.parent));
-      data_["training"][task.parent]["seed"] = point.done[0].seed;
+      data_["training"][task.parent]["label"] = cell_label(scores_, point.cell, /*only_the_model=*/true);
     }
     const Settings& settings = task.settings;
     if (settings.word("position.encoding") != "rope") return;

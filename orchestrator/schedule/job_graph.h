@@ -49,7 +49,7 @@ class JobGraph {
 
  private:
   void tally(const JobFacts& job, int sign);
-  void requeue(int job);
+  void requeue(int index);
 
   std::vector<Job> jobs_;
   std::unordered_map<std::string, int> by_id_;

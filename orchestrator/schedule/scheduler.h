@@ -45,14 +45,14 @@ class Scheduler {
 
   void dispatch();
   bool start_held_model(int first_in_line);
-  void start(int job, std::vector<int> slots);
+  void start(int index, std::vector<int> slots);
   // Interrupts the members that are still at work, unless the outcome is a result.
   void close(int64_t attempt, Outcome outcome);
   void set_status(int job, JobStatus status, std::string error = {});
   void note_progress(const Running& running);
-  void complete(int job, Outcome outcome, const std::string& error, const std::string& weights);
+  void complete(int index, Outcome outcome, const std::string& error, const std::string& weights);
   void forget_descendants(int job);
-  void strike(int job, int slot, const std::string& error);
+  void strike(int index, int slot, const std::string& error);
   void give_up(int job, const std::string& error);
   void skip_descendants(int job, const std::string& reason);
 

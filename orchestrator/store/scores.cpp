@@ -47,7 +47,10 @@ Scores::Scores(const std::vector<Snapshot*>& folders, const ScoreQuery& query) :
   if (folders.size() > 1) axes.emplace_back("run");
   if (has_many_sweeps_) axes.emplace_back("sweep");
   const std::vector<std::string> keys = varying_keys(query.sweep);
-  for (const std::string& key : keys) axes.push_back(column_name(key));
+  for (const std::string& key : keys) {
+    if (std::ranges::find(all_settings(), key, &Setting::key)->stage != Stage::kTrain) later_axes.insert(axes.size());
+    axes.push_back(column_name(key));
+  }
   for (size_t folder = 0; folder < folders.size(); ++folder) read_folder(folder, keys, query);
   if (points.empty() && !query.where.empty()) fail<InputError>("no result matches --where");
 }

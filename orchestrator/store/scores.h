@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,8 @@ class Scores {
   std::string metric;
   // The names of whatever differs between the cells.
   std::vector<std::string> axes;
+  // The indices of those that come into play only after training.
+  std::set<size_t> later_axes;
   std::vector<ScoredCell> cells;
   std::vector<Point> points;
 

@@ -20,7 +20,6 @@ def open_in_chromium(project, report):
         "--no-sandbox",
         "--disable-gpu",
         "--enable-logging=stderr",
-        "--virtual-time-budget=20000",
         "--dump-dom",
     ]
     # No name resolves, so the browser's own background traffic goes nowhere either.

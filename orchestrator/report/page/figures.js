@@ -56,10 +56,9 @@ function drawLossByPosition(cells) {
 }
 
 function drawTraining(cells) {
-  const isAfterTraining = (part) => /^(factor |(linear|ntk|yarn)$)/.test(part);
   const firstOfEach = cells.filter((cell, index) => cell.model && cells.findIndex((other) => other.model === cell.model) === index);
   const traces = firstOfEach.map((cell) => ({
-    name: plain(cell.label.split(", ").filter((part) => !isAfterTraining(part)).join(", ")), mode: "lines",
+    name: plain(data.training[cell.model].label), mode: "lines",
     x: data.training[cell.model].step, y: data.training[cell.model].loss, ...style(cells.indexOf(cell)) }));
   draw("training", "training", traces, { height: 340, xaxis: axis("step"), yaxis: axis("loss of the batch (nats)") });
 }
@@ -75,6 +74,8 @@ function drawHeatMaps(cells, length) {
   const bases = sorted(rope.map((cell) => cell.base));
   const losses = sorted(rope.map(loss));
   const scalings = unique(rope.map((cell) => cell.scaling)).sort((a, b) => (b === "none") - (a === "none") || a.localeCompare(b));
+  const isWide = unique(rope.map((cell) => cell.factor)).length > 8;
+  byId("heat").className = isWide ? "" : "grid";
   const boxes = scalings.map(() => byId("heat").appendChild(element("div")));
   let isMerged = false;
   scalings.forEach((scaling, at) => {

@@ -19,9 +19,8 @@ function addFilters() {
   const text = addChoice("text", texts.map(([, name]) => name));
   const tests = [(cell) => cell.targets === texts[text()][0]];
   data.axes.forEach((name, at) => {
-    const values = unique(finished.map((cell) => cell.values[at]));
-    if (name === "data" || values.length < 2) return;
-    const offered = values.filter((value) => value !== null);
+    const offered = unique(finished.map((cell) => cell.values[at])).filter((value) => value !== null);
+    if (name === "data" || offered.length < 2) return;
     const chosen = addChoice(name, ["all", ...offered]);
     tests.push((cell) => chosen() === 0 || cell.values[at] === offered[chosen() - 1]);
   });

@@ -61,10 +61,11 @@ function writeAnswer() {
   const many = texts.length > 1;
   byId("answer").textContent = texts.slice(0, 3).map((text) => answerFor(rows.findLast((row) => row.data === text), many)).join(" ");
   const lead = (row) => (row.lead === null ? null : nats(row.lead) + (row.lead_low === null ? "" : ` (${nats(row.lead_low)} to ${nats(row.lead_high)})`));
+  const finding = (row) => (row.interval?.includes("bootstrap") ? row.verdict.replace("noise", "text noise") : row.verdict);
   const cost = (row) => (row.cost_within_training === null ? null : nats(row.cost_within_training));
   byId("best").append(table(
-    [...(many ? ["Text"] : []), "Length", "Best cell", "Loss", "Runner-up", "Lead (95% interval)", "Verdict", "Cost within trained length"],
-    rows.map((row) => [...(many ? [row.data] : []), row.length, row.best, nats(row.loss), row.runner_up, lead(row), row.verdict, cost(row)])));
+    [...(many ? ["Text"] : []), "Length", "Best cell", "Loss", "Runner-up", "Lead (95% interval)", "Verdict", "Cost within training"],
+    rows.map((row) => [...(many ? [row.data] : []), row.length, row.best, nats(row.loss), row.runner_up, lead(row), finding(row), cost(row)])));
   const unranked = Math.max(...rows.map((row) => row.unranked));
   byId("best-note").textContent = `Intervals: ${unique(rows.map((row) => row.interval).filter(Boolean)).join("; ") || "none"}. ` +
     "They are not corrected for picking the best of many cells. The cost is the cell's loss at its longest length within training, minus the best there." +
