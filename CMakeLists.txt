@@ -18,7 +18,10 @@ find_package(LibTorch 2.10 REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(muparser REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+
+find_program(ROPEWALK_PYTHON python3 DOC "Runs the helper that downloads and tokenizes")
 
 if(TARGET LibTorch::cuda)
   set(cuda_found ON)
@@ -53,18 +56,20 @@ function(add_folder_library name)
 endfunction()
 
 add_folder_library(common support schema)
-target_link_libraries(common PUBLIC fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads
+target_link_libraries(common PUBLIC fmt::fmt muparser::muparser nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads
                                     ${CMAKE_DL_LIBS})
 add_folder_library(network support/mpi)
 target_link_libraries(network PUBLIC common MPI::MPI_CXX)
 
 add_subdirectory(worker)
 add_subdirectory(orchestrator)
-add_custom_target(programs DEPENDS ropewalk ropewalk-loopback ropewalk-worker ropewalk-engine)
+add_custom_target(programs DEPENDS ropewalk ropewalk-coordinator ropewalk-loopback ropewalk-worker ropewalk-engine)
 
 # Real text for the starter sweep and the quickstart, with no download.
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/ropewalk)
 file(CREATE_LINK ${CMAKE_ROOT}/Help ${CMAKE_BINARY_DIR}/share/ropewalk/cmake-manual SYMBOLIC)
+
+configure_file(orchestrator/prepare/prepare.py share/ropewalk/prepare.py COPYONLY)
 
 if(ROPEWALK_TESTS)
   enable_testing()

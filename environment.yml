@@ -21,12 +21,19 @@ dependencies:
   - libboost-headers=1.88
   - prometheus-cpp=1.3.0
   - plotly=7.1
+  - muparser=2.3
+  # Downloads and tokenizing
+  - python=3.11
+  - numpy=2
+  - huggingface_hub=1
+  - tokenizers=0.23
+  - pyarrow-core=24
+  - libparquet=24
   # Tests and benchmarks
   - gtest=1.17
-  - python=3.11
   - pytorch=2.10.0=cpu_mkl*
   - pytest=9
-  - numpy=2
+  - transformers=5.17
   - scipy=1
   - safetensors=0.8
   - psutil=7

@@ -18,10 +18,12 @@ CorpusFile CorpusFile::stat(const fs::path& path) {
   return {path.string(), status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
 }
 
-std::string digest_of(const Corpus& corpus, int64_t begin, int64_t end) {
+void read_span(const Corpus& corpus, const TextSpan& span,
+               const std::function<void(std::string_view)>& take) {
   constexpr int64_t kBufferBytes = 1 << 20;
-  Sha256 hash;
-  std::string buffer(kBufferBytes, '\0');
+  const int64_t begin = span.begin * span.token_bytes;
+  const int64_t end = span.end * span.token_bytes;
+  std::string buffer(std::min(end - begin, kBufferBytes), '\0');
   int64_t file_begin = 0;
   for (const CorpusFile& file : corpus) {
     int64_t at = std::max<int64_t>(begin - file_begin, 0);
@@ -33,10 +35,15 @@ std::string digest_of(const Corpus& corpus, int64_t begin, int64_t end) {
       const ssize_t size = pread(input.number(), buffer.data(), std::min(stop - at, kBufferBytes), at);
       if (size < 0) fail_with_errno("can't read {}", file.path);
       if (size == 0) fail("{} has become shorter since the sweep was planned", file.path);
-      hash.add({buffer.data(), static_cast<size_t>(size)});
+      take({buffer.data(), static_cast<size_t>(size)});
       at += size;
     }
   }
+}
+
+std::string digest_of(const Corpus& corpus, const TextSpan& span) {
+  Sha256 hash;
+  read_span(corpus, span, [&](std::string_view bytes) { hash.add(bytes); });
   return hash.finish();
 }
 

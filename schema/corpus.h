@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,18 +26,21 @@ ROPEWALK_JSON(CorpusFile, path, size, modified_nanoseconds, changed_nanoseconds)
 // Files joined into one text. None of them is empty.
 using Corpus = std::vector<CorpusFile>;
 
-// The bytes [begin, end) of a corpus. Only `digest` enters a job's name.
+// The tokens [begin, end) of a corpus. Only `digest` enters a job's name.
 struct TextSpan {
   std::string corpus;
   int64_t begin = 0;
   int64_t end = 0;
   std::string digest;
+  int64_t token_bytes = 1;
 
   int64_t size() const { return end - begin; }
 };
-ROPEWALK_JSON(TextSpan, corpus, begin, end, digest)
+ROPEWALK_JSON(TextSpan, corpus, begin, end, digest, token_bytes)
 
-// The SHA-256 of those bytes, read in constant memory.
-std::string digest_of(const Corpus& corpus, int64_t begin, int64_t end);
+// Hands over a span's bytes piece by piece, in constant memory.
+void read_span(const Corpus& corpus, const TextSpan& span, const std::function<void(std::string_view)>& take);
+// Their SHA-256.
+std::string digest_of(const Corpus& corpus, const TextSpan& span);
 
 }  // namespace ropewalk

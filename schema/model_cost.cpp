@@ -4,26 +4,9 @@
 
 namespace ropewalk {
 
-ModelShape::ModelShape(const Settings& settings)
-    : dim(settings.integer("model.dim")),
-      layers(settings.integer("model.layers")),
-      heads(settings.integer("model.heads")),
-      kv_heads(settings.integer("model.kv_heads")),
-      ffn_dim(settings.integer("model.ffn_dim")),
-      position_rows(settings.word("position.encoding") == "learned" ? settings.integer("train.length") : 0),
-      is_bf16(settings.word("precision") == "bf16"),
-      has_bias(settings.word("position.encoding") == "alibi") {}
-
-int64_t ModelShape::matrix_parameters() const {
-  return layers * dim * (qkv_dim() + dim + 3 * ffn_dim) + dim * kByteVocabulary;
-}
-
-int64_t ModelShape::parameters() const {
-  return matrix_parameters() + dim * (kByteVocabulary + position_rows + 2 * layers + 1);
-}
-
-double ModelShape::flops_per_token(JobKind kind, int64_t length) const {
-  const double forward = 2 * static_cast<double>(matrix_parameters() + layers * dim * length);
+double flops_per_token(const ModelShape& shape, JobKind kind, int64_t length) {
+  const double forward = 2 * static_cast<double>(shape.matrix_parameters() +
+                                                 shape.layers * shape.heads * shape.head_dim * length);
   return kind == JobKind::kEval ? forward : 3 * forward;
 }
 
@@ -55,14 +38,19 @@ double peak_memory_bytes(const ModelShape& shape, JobKind kind, int64_t length, 
   const double narrow = shape.is_bf16 ? 2 : 4;
   const double tokens = real(plan.micro_batch * length);
   const double stream = 4 * real(shape.dim);
-  const double logits = 12 * real(kByteVocabulary);
+  const double logits = 12 * real(shape.vocabulary);
   double block = 7 * stream + narrow * real(3 * shape.dim + 2 * shape.qkv_dim() + 4 * shape.ffn_dim);
-  // A checkpoint is mapped while its weights are copied out.
-  if (kind == JobKind::kEval) return runtime + 8 * real(shape.parameters()) + tokens * (block + logits);
+  if (kind == JobKind::kEval) {
+    // Logits, of attention and of the vocabulary, come a block at a time.
+    const double logit_blocks =
+        std::min(tokens * (logits + 16 * real(shape.heads * length)), on_gpu ? 5e9 : 2e8);
+    return runtime + (shape.family.empty() ? 4 : narrow) * real(shape.parameters()) + tokens * block +
+           logit_blocks;
+  }
 
   // Fused attention keeps no weights for the backward pass; the blocked kind keeps their causal half.
-  if (shape.has_bias || (shape.is_bf16 && !on_gpu))
-    block += (shape.has_bias ? 6 : narrow) * real(shape.heads * length) / 2;
+  if (!shape.has_plain_attention || (shape.is_bf16 && !on_gpu))
+    block += (shape.has_plain_attention ? narrow : 6) * real(shape.heads * length) / 2;
   const double layers = real(shape.layers);
   const double activations = plan.recompute ? layers * stream + 2 * block : (layers + 1) * block;
   // Weights, gradients, two moments and, for bf16, a narrow copy.

@@ -3,34 +3,12 @@
 #include <cstdint>
 
 #include "schema/job.h"
-#include "schema/settings.h"
+#include "schema/model_shape.h"
 
 namespace ropewalk {
 
-inline constexpr int64_t kByteVocabulary = 256;
-
-// The sizes of a model, and what it costs to run.
-struct ModelShape {
-  explicit ModelShape(const Settings& settings);
-
-  int64_t dim;
-  int64_t layers;
-  int64_t heads;
-  int64_t kv_heads;
-  int64_t ffn_dim;
-  int64_t position_rows;
-  bool is_bf16;
-  bool has_bias;
-
-  int64_t head_dim() const { return dim / heads; }
-  int64_t qkv_dim() const { return (heads + 2 * kv_heads) * head_dim(); }
-  int64_t parameters() const;
-  // Counts the causal half of attention. Training is three times the forward pass.
-  double flops_per_token(JobKind kind, int64_t length) const;
-
- private:
-  int64_t matrix_parameters() const;
-};
+// Counts the causal half of attention. Training is three times the forward pass.
+double flops_per_token(const ModelShape& shape, JobKind kind, int64_t length);
 
 // How one worker gets through its sequences.
 struct MemoryPlan {

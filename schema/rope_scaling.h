@@ -9,13 +9,20 @@ namespace ropewalk {
 
 // What RoPE does to a head. The engine rotates by it, and `spectrum` shows it.
 struct RopeSpectrum {
-  // Radians per position, for each pair, fastest first.
+  // Radians per position, for each pair, fastest first. They fill the first slots of the head.
   std::vector<double> frequencies;
-  // Multiplies both q and k, so logits gain its square.
+  // Multiplies the turned slots of both q and k, so their logits gain its square.
   double attention_factor = 1;
 };
 
-// Reads position.base, train.length and, where present, extend.scaling with its options.
-RopeSpectrum rope_spectrum(int64_t head_dim, const Settings& settings);
+int64_t rotated_size(int64_t head_dim, const Settings& settings);
+
+// The settings of the local or the global layers alone: their base as position.base, and as extend.scaling
+// either the sweep's or, where that leaves them alone, the one that their checkpoint was published with.
+Settings layer_rope_settings(const Settings& settings, bool is_local);
+
+// For one layer's settings and a pass over `length` tokens. It depends on nothing else, not on earlier
+// passes. Throws InputError if the settings give no usable frequencies.
+RopeSpectrum rope_spectrum(int64_t head_dim, const Settings& settings, int64_t length);
 
 }  // namespace ropewalk

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,15 +10,19 @@
 
 namespace ropewalk {
 
-enum class ValueType : uint8_t { kInteger, kNumber, kWord, kFlag, kPaths };
+// kParameters is a mapping of names to numbers, each of which can be an axis.
+enum class ValueType : uint8_t { kInteger, kNumber, kWord, kFlag, kPaths, kText, kParameters };
 
 // What a setting decides, and so which job's hash it enters.
 enum class Stage : uint8_t { kTrain, kEval, kResources };
 
-// "`key` is one of `values`". The key is declared earlier than the setting that depends on it.
+// A test of settings that are declared earlier than the one that depends on them.
 struct Condition {
-  std::string key;
-  std::vector<std::string> values;
+  // Completes "it applies only where ...".
+  std::string description;
+  std::vector<std::string> keys;
+  // Gets a value for each key: null for one that is dropped or unset.
+  std::function<bool(const std::vector<const Json*>&)> holds;
 };
 
 // The one declaration of a sweep key. Parsing, checking, the JSON Schema and the reference page derive from
@@ -31,37 +36,49 @@ struct Setting {
   std::string derived_default;
   double minimum = 0;
   double maximum = 0;
-  // The values of a kWord, or the words that may stand in place of a number.
+  // The values of a kWord, or the words that may stand in place of a number or text.
   std::vector<std::string> words;
-  // A list is then one value, and a list of lists is an axis.
+  // A list is then one value, and a list of lists is an axis. Only one of fractional numbers keeps its order.
   bool is_list = false;
-  // Where this doesn't hold, the setting is dropped from the cell.
-  std::optional<Condition> applies_when;
+  // Where one of these doesn't hold, the setting is dropped from the cell.
+  std::vector<Condition> applies_when;
   // Set this on every new setting whose default keeps the old behaviour, so that stored jobs keep their
   // names.
   bool default_is_unhashed = false;
+  // It enters a job only through what it resolves to, as a path does through its content.
+  bool is_stand_in = false;
+  // Gives a kText one spelling.
+  std::string (*canonical)(const std::string&) = nullptr;
+  // Empty for a setting that the planner works out, and nobody can write.
   std::string help;
 
   bool is_required() const { return default_value.is_null() && derived_default.empty(); }
+  bool is_internal() const { return help.empty(); }
+  // A pretrained model brings its own.
+  bool is_of_new_models() const;
   // "train" for "train.lr"; empty for a key at the top level.
   std::string section() const;
+  // Its conditions, joined by "and".
+  std::string describe_conditions() const;
 };
 
-// In the order of the sweep file, with each section's settings together.
+// Each section's settings stand together.
 const std::vector<Setting>& all_settings();
 
 // The index in all_settings().
 std::optional<size_t> find_setting(std::string_view key);
 
-// The resolved settings of one job, by dotted key. Asking for one that isn't there is an error.
+// The resolved settings of one job, by dotted key.
 struct Settings {
   Json values = Json::object();
 
   bool has(const std::string& key) const { return values.contains(key); }
-  int64_t integer(const std::string& key) const { return values.at(key).get<int64_t>(); }
-  double number(const std::string& key) const { return values.at(key).get<double>(); }
-  std::string word(const std::string& key) const { return values.at(key).get<std::string>(); }
-  bool flag(const std::string& key) const { return values.at(key).get<bool>(); }
+  // One that isn't there is an error, unless its absence and its default give a job the same name.
+  const Json& at(const std::string& key) const;
+  int64_t integer(const std::string& key) const { return at(key).get<int64_t>(); }
+  double number(const std::string& key) const { return at(key).get<double>(); }
+  std::string word(const std::string& key) const { return at(key).get<std::string>(); }
+  bool flag(const std::string& key) const { return at(key).get<bool>(); }
 };
 
 inline void to_json(Json& json, const Settings& settings) { json = settings.values; }

@@ -49,7 +49,7 @@ MappedFile::MappedFile(const fs::path& path) {
 
 MappedFile::~MappedFile() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
 
-ScratchFolder::ScratchFolder() : path(fs::temp_directory_path() / ("ropewalk-" + unique_name())) {
+ScratchFolder::ScratchFolder(const fs::path& parent) : path(parent / ("ropewalk-" + unique_name())) {
   if (mkdir(path.c_str(), 0700) != 0) fail_with_errno("can't make {}", path.string());
 }
 

@@ -65,7 +65,7 @@ class MappedFile {
 // A private temporary folder, removed with this object.
 class ScratchFolder {
  public:
-  ScratchFolder();
+  explicit ScratchFolder(const fs::path& parent = fs::temp_directory_path());
   ScratchFolder(const ScratchFolder&) = delete;
   ~ScratchFolder();
 

@@ -1,6 +1,5 @@
 #include "support/sha256.h"
 
-#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <array>
@@ -10,7 +9,9 @@
 namespace ropewalk {
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  if (EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) fail("OpenSSL offers no SHA-256");
+  // Looking it up each time costs more than hashing a job's settings.
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  if (EVP_DigestInit_ex(context_.get(), algorithm, nullptr) != 1) fail("OpenSSL offers no SHA-256");
 }
 
 Sha256& Sha256::add(std::string_view bytes) {
@@ -21,7 +22,11 @@ Sha256& Sha256::add(std::string_view bytes) {
 std::string Sha256::finish() {
   std::array<unsigned char, 32> digest{};
   EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
-  return fmt::format("{:02x}", fmt::join(digest, ""));
+  std::string text;
+  text.reserve(2 * digest.size());
+  for (const unsigned char byte : digest)
+    text += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+  return text;
 }
 
 }  // namespace ropewalk

@@ -53,6 +53,7 @@ CREATE TABLE sweep_jobs (
   workers INTEGER NOT NULL,
   tokens REAL NOT NULL,
   flops REAL NOT NULL,
+  memory_bytes REAL NOT NULL,
   PRIMARY KEY (job, sweep)
 ) WITHOUT ROWID;
 
@@ -79,10 +80,11 @@ CREATE TABLE sweep_rows (
   sweep INTEGER NOT NULL,
   cell INTEGER NOT NULL,
   length INTEGER NOT NULL,
+  -- -1 for a pretrained model, which has no training job either.
   seed INTEGER NOT NULL,
   factor REAL,
   job TEXT NOT NULL,
-  train_job TEXT NOT NULL,
+  train_job TEXT,
   PRIMARY KEY (sweep, cell, length, seed)
 ) WITHOUT ROWID;
 
@@ -152,9 +154,9 @@ CREATE TABLE summaries (
 
 CREATE VIEW results AS
 SELECT s.name AS sweep, r.job, r.train_job, c.name AS cell, c.model, c.parameters, c.encoding, c.base, c.scaling,
-       r.factor, c.finetune_steps, c.finetune_length, r.seed, c.train_length, c.data,
-       json_set(json_replace(c.config, '$.extend.factor', r.factor), '$.train.seed', r.seed, '$.eval.length', r.length)
-         AS config,
+       r.factor, c.finetune_steps, c.finetune_length, nullif(r.seed, -1) AS seed, c.train_length, c.data,
+       json_set(json_replace(c.config, '$.extend.factor', r.factor), '$.train.seed', nullif(r.seed, -1),
+                '$.eval.length', r.length) AS config,
        r.length, j.status, l.loss, l.loss_beyond, l.perplexity, l.bits_per_byte, l.tokens
 FROM sweep_rows r
 JOIN sweeps s ON s.id = r.sweep

@@ -1,9 +1,12 @@
 #include "worker/attention/attention.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/where.h>
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
@@ -14,52 +17,104 @@ namespace {
 
 using at::Tensor;
 
-// [heads, queries, keys] for the last `queries` of `keys` positions: the bias, or -inf for a key in the
-// future.
-Tensor causal_bias(const Tensor& by_distance, int64_t queries, int64_t keys) {
-  const Tensor future = at::full({by_distance.size(0), queries - 1}, -INFINITY, by_distance.options());
+// The heads that share a key become more rows of one product, so keys and values are never copied.
+Tensor grouped_product(const Tensor& rows, const Tensor& shared) {
+  return rows.reshape({shared.size(0), shared.size(1), -1, rows.size(3)})
+      .matmul(shared)
+      .view({rows.size(0), rows.size(1), rows.size(2), -1});
+}
+
+// [heads, queries, keys]: the bias by distance, or -inf for a key in the future.
+Tensor causal_bias(const Tensor& by_distance, const AttentionBlock& block) {
+  const int64_t keys = block.last - block.first_key;
+  const Tensor future =
+      at::full({by_distance.size(0), block.last - block.first - 1}, -INFINITY, by_distance.options());
   return at::cat({future, by_distance.narrow(1, 0, keys)}, 1).unfold(1, keys, 1).flip(2);
+}
+
+Tensor attend_to_block(const Attention& attention, const Tensor& by_distance, const AttentionBlock& block) {
+  const auto queries_of = [&](const Tensor& q) {
+    return q.slice(2, block.first, block.last) * attention.scale;
+  };
+  const auto keys_of = [&](const Tensor& k) { return k.slice(2, block.first_key, block.last); };
+  const Tensor queries = queries_of(attention.q);
+  Tensor logits = grouped_product(queries, keys_of(attention.k).mT());
+  if (attention.far_q.defined() && block.last - block.first_key > attention.near) {
+    logits = at::where(block.distances() < attention.near, logits,
+                       grouped_product(queries_of(attention.far_q), keys_of(attention.far_k).mT()));
+  }
+  Tensor rows;
+  if (attention.relative_keys.defined()) {
+    rows = block.distances().clamp_max(attention.relative_keys.size(0) - 1).expand(logits.sizes());
+    logits = logits + queries.matmul(attention.relative_keys.to(queries.dtype()).t()).gather(3, rows);
+  }
+  if (attention.cap > 0) logits = (logits / attention.cap).tanh() * attention.cap;
+  if (attention.block_bias) logits = logits + attention.block_bias(block);
+  const Tensor weights = (logits + causal_bias(by_distance, block)).softmax(3);
+  Tensor mixed = grouped_product(weights.to(attention.v.dtype()), keys_of(attention.v));
+  if (!attention.relative_values.defined()) return mixed;
+  const Tensor& table = attention.relative_values;
+  const Tensor by_row =
+      at::zeros({weights.size(0), weights.size(1), weights.size(2), table.size(0)}, table.options());
+  return mixed + by_row.scatter_add(3, rows, weights.to(table.dtype())).matmul(table).to(mixed.dtype());
 }
 
 }  // namespace
 
-Tensor attend_in_blocks(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
-                        int64_t block_queries) {
+Tensor AttentionBlock::query_positions() const {
+  return at::arange(first, last, at::TensorOptions(device).dtype(at::kLong)).unsqueeze(1);
+}
+Tensor AttentionBlock::key_positions() const {
+  return at::arange(first_key, last, at::TensorOptions(device).dtype(at::kLong));
+}
+Tensor AttentionBlock::distances() const { return (query_positions() - key_positions()).clamp_min_(0); }
+
+Tensor attend_in_blocks(const Attention& attention, int64_t block_queries) {
+  const Tensor& q = attention.q;
   const int64_t length = q.size(2);
-  const int64_t size = q.size(3);
-  const Tensor by_distance = bias.defined() ? bias : at::zeros({1, length}, q.options());
-  const Tensor scaled = q / std::sqrt(size);
-  std::vector<Tensor> blocks;
-  int64_t keys = 0;
-  for (const Tensor& queries : scaled.split(block_queries, 2)) {
-    const int64_t count = queries.size(2);
-    keys += count;
-    // The heads that share a key become more rows of one product, so keys are never copied.
-    const Tensor grouped = queries.reshape({k.size(0), k.size(1), -1, size});
-    const Tensor logits = grouped.matmul(k.narrow(2, 0, keys).mT()).view({q.size(0), q.size(1), count, keys});
-    const Tensor weights = (logits + causal_bias(by_distance, count, keys)).softmax(3).to(v.scalar_type());
-    blocks.push_back(
-        weights.view({k.size(0), k.size(1), -1, keys}).matmul(v.narrow(2, 0, keys)).view(queries.sizes()));
+  const int64_t window = attention.window > 0 ? std::min(attention.window, length) : length;
+  const Tensor seen =
+      attention.bias.defined() ? attention.bias.narrow(1, 0, window) : at::zeros({1, window}, q.options());
+  const Tensor by_distance =
+      at::cat({seen, at::full({seen.size(0), length - window}, -INFINITY, seen.options())}, 1);
+  if (length <= block_queries) return attend_to_block(attention, by_distance, {0, length, 0, q.device()});
+  // Written in place, and largest block first: small results kept between ever larger temporaries would
+  // fragment the heap, until it grew with the square of T after all.
+  Tensor mixed = at::empty(q.sizes(), attention.v.options());
+  for (int64_t last = length; last > 0; last -= block_queries) {
+    const int64_t first = std::max<int64_t>(last - block_queries, 0);
+    mixed.slice(2, first, last)
+        .copy_(attend_to_block(attention, by_distance,
+                               {first, last, std::max<int64_t>(first - window + 1, 0), q.device()}));
   }
-  return blocks.size() == 1 ? blocks[0] : at::cat(blocks, 2);
+  return mixed;
 }
 
-Tensor attend_fused(const Tensor& q, const Tensor& k, const Tensor& v) {
+Tensor attend_fused(const Attention& attention) {
   // With grouped keys in fp32, CUDA would fall back on a kernel that builds the whole T x T matrix.
-  const int64_t group = q.size(1) / k.size(1);
+  const int64_t group = attention.q.size(1) / attention.k.size(1);
   const auto spread = [group](const Tensor& x) { return group == 1 ? x : x.repeat_interleave(group, 1); };
-  return at::scaled_dot_product_attention(q, spread(k), spread(v), {}, 0, /*is_causal=*/true);
+  return at::scaled_dot_product_attention(attention.q, spread(attention.k), spread(attention.v), {}, 0,
+                                          /*is_causal=*/true, attention.scale);
 }
 
-Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias) {
+Tensor attend(const Attention& attention) {
+  const Tensor& q = attention.q;
+  const int64_t length = q.size(2);
+  const bool is_windowed = attention.window > 0 && attention.window < length;
+  const bool is_plain = attention.cap == 0 && !is_windowed && !attention.bias.defined() &&
+                        !attention.block_bias && !attention.far_q.defined() &&
+                        !attention.relative_keys.defined();
   // On a CPU without AMX the fused bf16 backward pass is far slower than plain products.
   const bool is_slow = q.is_cpu() && q.scalar_type() == at::kBFloat16 && q.requires_grad();
   // CUDA's fused kernels need this alignment, and without it fall back on the whole matrix too.
   const bool is_aligned = q.is_cpu() || q.size(3) % 8 == 0;
-  if (!bias.defined() && !is_slow && is_aligned) return attend_fused(q, k, v);
-  const int64_t block_logits = q.is_cpu() ? 1 << 21 : 1 << 28;
-  return attend_in_blocks(q, k, v, bias,
-                          std::max<int64_t>(block_logits / (q.size(0) * q.size(1) * q.size(2)), 16));
+  if (is_plain && !is_slow && is_aligned) return attend_fused(attention);
+  // FIRE has a hidden layer for each logit.
+  const int64_t block_logits = (q.is_cpu() ? 1 << 21 : 1 << 28) / (attention.block_bias ? 4 : 1);
+  const int64_t keys = is_windowed ? std::max<int64_t>(2 * attention.window, 1024) : length;
+  return attend_in_blocks(
+      attention, std::max<int64_t>(block_logits / (q.size(0) * q.size(1) * std::min(keys, length)), 8));
 }
 
 }  // namespace ropewalk

@@ -2,18 +2,56 @@
 
 #include <ATen/core/Tensor.h>
 
-// Causal attention. q is [B, heads, T, d]; k and v are [B, kv heads, T, d], each shared by a run of
-// neighbouring query heads. `bias` is [heads, at least T] by distance, in fp32, or undefined.
+#include <functional>
+
 namespace ropewalk {
 
+// The queries [first, last) against the keys [first_key, last).
+struct AttentionBlock {
+  int64_t first = 0;
+  int64_t last = 0;
+  int64_t first_key = 0;
+  at::Device device = at::kCPU;
+
+  at::Tensor query_positions() const;  // [queries, 1]
+  at::Tensor key_positions() const;    // [keys]
+  // [queries, keys]. 0 for a key in the future, which is masked anyway.
+  at::Tensor distances() const;
+};
+
+// One layer's causal attention, with all that a position method can add to it. n is a key's distance.
+struct Attention {
+  // [B, heads, T, d].
+  at::Tensor q;
+  // [B, kv heads, T, d], each shared by a run of neighbouring query heads.
+  at::Tensor k, v;
+  double scale = 1;
+  // A soft cap on the scaled products, before any bias; 0 for none.
+  double cap = 0;
+  // Only keys with n below this are seen; 0 for all.
+  int64_t window = 0;
+
+  // Added to the logits: [heads, at least T] by n, in fp32.
+  at::Tensor bias;
+  // The same for what depends on more than n. It gives something that broadcasts to [B, heads, queries,
+  // keys].
+  std::function<at::Tensor(const AttentionBlock&)> block_bias;
+
+  // Stand in for q and k where n is `near` or more.
+  at::Tensor far_q, far_k;
+  int64_t near = 0;
+
+  // [rows, d], added to each key and each value by min(n, rows - 1).
+  at::Tensor relative_keys, relative_values;
+};
+
 // Picks the fastest of the ways below.
-at::Tensor attend(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v, const at::Tensor& bias);
+at::Tensor attend(const Attention& attention);
 
 // A block of queries at a time, so that evaluation needs memory linear in T.
-at::Tensor attend_in_blocks(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
-                            const at::Tensor& bias, int64_t block_queries);
+at::Tensor attend_in_blocks(const Attention& attention, int64_t block_queries);
 
-// LibTorch's flash or memory-efficient kernel, which takes no bias.
-at::Tensor attend_fused(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v);
+// LibTorch's flash or memory-efficient kernel, which takes only q, k, v and the scale.
+at::Tensor attend_fused(const Attention& attention);
 
 }  // namespace ropewalk

@@ -3,6 +3,7 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "support/errors.h"
 
@@ -19,9 +20,10 @@ uint64_t scramble(uint64_t x) {
 
 }  // namespace
 
-Text::Text(Corpus corpus, TextSpan span) : corpus_(std::move(corpus)), span_(std::move(span)) {
+Text::Text(Corpus corpus, TextSpan span, int64_t bos)
+    : corpus_(std::move(corpus)), span_(std::move(span)), bos_(bos) {
   int64_t end = 0;
-  for (const CorpusFile& file : corpus_) file_ends_.push_back(end += file.size);
+  for (const CorpusFile& file : corpus_) file_ends_.push_back(end += file.size / span_.token_bytes);
   const Corpus planned = corpus_;
   std::string changed;
   for (const size_t index : files_in_span()) {
@@ -29,7 +31,7 @@ Text::Text(Corpus corpus, TextSpan span) : corpus_(std::move(corpus)), span_(std
     if (corpus_[index] != planned[index]) changed = planned[index].path;
   }
   // A file that was only touched or copied back still holds the same text.
-  if (!changed.empty() && digest_of(planned, span_.begin, span_.end) != span_.digest) {
+  if (!changed.empty() && digest_of(planned, span_) != span_.digest) {
     fail("{} has changed since the sweep was planned: restore it, or run the sweep file again", changed);
   }
 }
@@ -57,9 +59,15 @@ void Text::read(int64_t offset, int64_t count, int64_t* tokens) {
     if (mapped_.size() >= kMaxMappedFiles) mapped_.clear();
     const std::string_view file = mapped_.try_emplace(index, corpus_.at(index).path).first->second.bytes();
     const int64_t taken = std::min(count, file_ends_[index] - offset);
-    const std::string_view bytes = file.substr(offset - (index == 0 ? 0 : file_ends_[index - 1]), taken);
-    if (std::ssize(bytes) != taken) fail("{} has become shorter", corpus_[index].path);
-    tokens = std::ranges::transform(bytes, tokens, [](unsigned char byte) { return byte; }).out;
+    const int64_t width = span_.token_bytes;
+    const std::string_view bytes =
+        file.substr((offset - (index == 0 ? 0 : file_ends_[index - 1])) * width, taken * width);
+    if (std::ssize(bytes) != taken * width) fail("{} has become shorter", corpus_[index].path);
+    for (int64_t at = 0; at < taken; ++at) {
+      uint32_t little_endian = 0;
+      std::memcpy(&little_endian, &bytes[at * width], width);
+      *tokens++ = little_endian;
+    }
     offset += taken;
     count -= taken;
   }
@@ -71,6 +79,7 @@ at::Tensor Text::windows(const std::vector<int64_t>& starts, int64_t length) {
   for (const int64_t start : starts) {
     if (start < 0 || start + length >= size()) fail("a window lies outside its text");
     read(span_.begin + start, length + 1, row);
+    if (bos_ >= 0) row[0] = bos_;
     row += length + 1;
   }
   return tokens;

@@ -14,8 +14,10 @@ namespace ropewalk {
 class Text {
  public:
   // Throws if the text is no longer what the sweep was planned with.
-  Text(Corpus corpus, TextSpan span);
+  // A `bos` of 0 or more takes the place of each window's first input.
+  Text(Corpus corpus, TextSpan span, int64_t bos = -1);
 
+  const Corpus& files() const { return corpus_; }
   int64_t size() const { return span_.size(); }
 
   // [starts, length + 1] on the CPU: `length` inputs from each start, and the last one's target.
@@ -31,6 +33,7 @@ class Text {
 
   Corpus corpus_;
   TextSpan span_;
+  int64_t bos_;
   std::vector<int64_t> file_ends_;
   std::map<size_t, MappedFile> mapped_;
 };

@@ -28,9 +28,12 @@ Attempt::Attempt(Task task, at::Device device, WorkerLink& link)
       folder_(task_.folder),
       device_(device),
       link_(link),
-      text_(read_corpus(folder_.corpus(task_.text.corpus)), task_.text),
+      text_(read_corpus(folder_.corpus(task_.text.corpus)), task_.text,
+            task_.settings.values.value("data.bos", int64_t{-1})),
       gang_(join_gang(task_, device, link)),
       progress_{.attempt = task_.attempt} {}
+
+Text Attempt::open(const TextSpan& span) const { return {read_corpus(folder_.corpus(span.corpus)), span}; }
 
 std::pair<int64_t, int64_t> Attempt::share_of(int64_t count) const {
   return {count * task_.member / members(), count * (task_.member + 1) / members()};

@@ -5,6 +5,7 @@
 #include "support/errors.h"
 #include "worker/engine/device.h"
 #include "worker/evaluate/loss.h"
+#include "worker/model/pretrained.h"
 #include "worker/train/trainer.h"
 
 namespace ropewalk {
@@ -20,6 +21,14 @@ bool is_allocation_failure(const std::exception& error) {
          text.find("can't allocate memory") != std::string::npos ||
          text.find("CUDA error: out of memory") != std::string::npos ||
          text.find("CUBLAS_STATUS_ALLOC_FAILED") != std::string::npos;
+}
+
+// Tasks with the same one can share the tensors that are loaded.
+std::string weights_name(const Task& task) {
+  const Settings& settings = task.settings;
+  if (!settings.has("model.weights")) return task.parent_weights;
+  return to_text({settings.at("model.weights"), settings.at("model.architecture"), settings.at("model.heads"),
+                  settings.at("precision")});
 }
 
 }  // namespace
@@ -46,14 +55,20 @@ Ended Engine::carry_out(const Task& task) {
   Started started = describe_device(device_, task.settings.word("precision") == "bf16");
   started.attempt = task.attempt;
   link_.send(Packet::of(started));
-  if (held_.digest != task.parent_weights) held_ = {};
+  if (held_.digest != weights_name(task)) held_ = {};
   Attempt& attempt = attempt_.emplace(task, device_, link_);
-  return task.kind == JobKind::kTrain ? train(attempt) : evaluate_loss(attempt, parent_weights(task));
+  return task.kind == JobKind::kTrain ? train(attempt) : evaluate_loss(attempt, weights_for(attempt));
 }
 
-const NamedTensors& Engine::parent_weights(const Task& task) {
-  if (held_.tensors.empty()) {
-    const fs::path path = RunFolder(task.folder).weights(task.parent);
+const NamedTensors& Engine::weights_for(const Attempt& attempt) {
+  const Task& task = attempt.task();
+  if (!held_.tensors.empty()) return held_.tensors;
+  if (task.parent.empty()) {
+    const Text files = attempt.open(task.settings.at("model.files"));
+    held_ = {load_pretrained(files.files(), ModelShape(task.settings), device_), {}, weights_name(task)};
+    files.verify();
+  } else {
+    const fs::path path = attempt.folder().weights(task.parent);
     held_ = load_checkpoint(path, device_);
     if (held_.digest != task.parent_weights)
       fail<DamagedCheckpoint>("{} holds other weights than were recorded", path.string());

@@ -24,8 +24,10 @@ class LossEvaluation {
   LossEvaluation(Attempt& attempt, const NamedTensors& weights)
       : attempt_(attempt),
         length_(attempt.settings().integer("eval.length")),
-        tokens_(attempt.text().size() - 1),
-        windows_((tokens_ + length_ - 1) / length_),
+        tokens_(attempt.settings().integer("eval.tokens")),
+        segment_(attempt.settings().values.value("eval.segment", tokens_)),
+        per_segment_((segment_ + length_ - 1) / length_),
+        windows_(tokens_ / segment_ * per_segment_),
         model_(attempt.settings(), length_, attempt.device(), stored_parameters(weights)),
         window_sums_(zeros(windows_)),
         position_sums_(zeros(length_)) {
@@ -42,9 +44,10 @@ class LossEvaluation {
     const int64_t round =
         attempt_.memory_plan(length_, (windows_ + members - 1) / members).micro_batch * members;
     while (scored_ < windows_) {
-      // A last, shorter window gets a round of its own.
-      const int64_t count = std::clamp<int64_t>(tokens_ / length_ - scored_, 1, round);
+      // A round's windows are equally long.
       const int64_t length = tokens_in(scored_);
+      int64_t count = 1;
+      while (count < round && scored_ + count < windows_ && tokens_in(scored_ + count) == length) ++count;
       score_round(count, length);
       const double fraction = static_cast<double>(scored_) / static_cast<double>(windows_);
       const auto resume_point = [this] {
@@ -54,7 +57,8 @@ class LossEvaluation {
       if (!attempt_.carry_on(fraction, count * length, resume_point)) return {.outcome = Outcome::kStopped};
     }
     attempt_.text().verify();
-    const std::string& weights = attempt_.task().parent_weights;
+    const std::string weights =
+        attempt_.settings().values.value("model.weights", attempt_.task().parent_weights);
     if (!window_sums_.isfinite().all().item<bool>()) {
       return {.outcome = Outcome::kDiverged, .error = "the loss is not finite", .weights = weights};
     }
@@ -67,14 +71,19 @@ class LossEvaluation {
   Tensor zeros(int64_t size) const {
     return at::zeros({size}, at::TensorOptions(attempt_.device()).dtype(at::kDouble));
   }
-  int64_t tokens_in(int64_t window) const { return std::min(length_, tokens_ - window * length_); }
+  int64_t tokens_in(int64_t window) const {
+    return std::min(length_, segment_ - window % per_segment_ * length_);
+  }
+  int64_t start_of(int64_t window) const {
+    return window / per_segment_ * (segment_ + 1) + window % per_segment_ * length_;
+  }
 
   void score_round(int64_t count, int64_t length) {
     // Sums by window, then by position. Each member fills in its own part.
     const Tensor sums = zeros(count + length);
     const auto [first, last] = attempt_.share_of(count);
     std::vector<int64_t> starts;
-    for (int64_t window = first; window < last; ++window) starts.push_back((scored_ + window) * length_);
+    for (int64_t window = first; window < last; ++window) starts.push_back(start_of(scored_ + window));
     if (!starts.empty()) {
       const Tensor losses =
           model_.losses(attempt_.text().windows(starts, length).to(attempt_.device())).to(at::kDouble);
@@ -88,14 +97,15 @@ class LossEvaluation {
   }
 
   LossResult result() const {
-    LossResult result{.window_sums = values_of(window_sums_), .bytes = tokens_};
+    LossResult result{.window_sums = values_of(window_sums_),
+                      .bytes = attempt_.settings().values.value("eval.bytes", tokens_)};
     for (int64_t window = 0; window < windows_; ++window) result.window_tokens.push_back(tokens_in(window));
 
     const std::vector<double> by_position = values_of(position_sums_);
     const auto sum_over = [&](int64_t first, int64_t last) {
-      const int64_t in_short_window = std::clamp(tokens_ % length_, first, last) - first;
+      const int64_t in_short_window = std::clamp(segment_ % length_, first, last) - first;
       return std::pair(std::accumulate(by_position.begin() + first, by_position.begin() + last, 0.0),
-                       (last - first) * (tokens_ / length_) + in_short_window);
+                       ((last - first) * (segment_ / length_) + in_short_window) * (tokens_ / segment_));
     };
     const int64_t trained = attempt_.settings().integer("train.length");
     std::tie(result.beyond_sum, result.beyond_tokens) = sum_over(std::min(trained, length_), length_);
@@ -109,6 +119,9 @@ class LossEvaluation {
   Attempt& attempt_;
   int64_t length_;
   int64_t tokens_;
+  // The text is one segment, or one for each document. Each has this many targets, and one token before them.
+  int64_t segment_;
+  int64_t per_segment_;
   int64_t windows_;
   Decoder model_;
   Tensor window_sums_;

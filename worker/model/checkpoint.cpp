@@ -2,8 +2,6 @@
 
 #include <ATen/ops/empty.h>
 
-#include <cstring>
-
 #include "support/errors.h"
 #include "support/sha256.h"
 #include "worker/model/tensor_bytes.h"
@@ -12,43 +10,32 @@ namespace ropewalk {
 namespace {
 
 constexpr const char* kMetadata = "__metadata__";
-const std::map<at::ScalarType, std::string> kTypeNames = {{at::kFloat, "F32"}, {at::kDouble, "F64"}};
-
-at::ScalarType type_named(const std::string& name) {
-  for (const auto& [type, type_name] : kTypeNames) {
-    if (type_name == name) return type;
-  }
-  fail<DamagedCheckpoint>("it holds a tensor of type {}", name);
-}
+const std::map<at::ScalarType, std::string> kTypeNames = {
+    {at::kFloat, "F32"}, {at::kDouble, "F64"}, {at::kHalf, "F16"}, {at::kBFloat16, "BF16"}};
 
 Checkpoint parse(std::string_view bytes, at::Device device) {
-  uint64_t header_size = 0;
-  std::memcpy(&header_size, bytes.data(), std::min(sizeof header_size, bytes.size()));
-  if (bytes.size() < sizeof header_size || header_size > bytes.size() - sizeof header_size) {
-    fail<DamagedCheckpoint>("it is cut short");
-  }
-  Json header = from_text(bytes.substr(sizeof header_size, header_size));
-  const std::string_view data = bytes.substr(sizeof header_size + header_size);
-
-  Checkpoint checkpoint{.digest = header.at(kMetadata).at("digest")};
-  header[kMetadata].erase("digest");
-  if (Sha256().add(to_text(header)).add(data).finish() != checkpoint.digest) {
-    fail<DamagedCheckpoint>("its content doesn't match its digest");
-  }
-  checkpoint.state = from_text(header[kMetadata].at("ropewalk").get<std::string>());
-  header.erase(kMetadata);
-  for (const auto& [name, entry] : header.items()) {
-    const auto [begin, end] = entry.at("data_offsets").get<std::pair<size_t, size_t>>();
-    const Tensor tensor =
-        at::empty(entry.at("shape").get<std::vector<int64_t>>(), type_named(entry.at("dtype")));
-    if (begin > end || end > data.size()) fail<DamagedCheckpoint>("{} lies outside it", name);
-    copy_bytes_into(tensor, data.substr(begin, end - begin));
-    checkpoint.tensors[name] = tensor.to(device);
-  }
+  Safetensors file(bytes);
+  Json& metadata = file.header.at(kMetadata);
+  Checkpoint checkpoint{.digest = metadata.at("digest")};
+  metadata.erase("digest");
+  if (Sha256().add(to_text(file.header)).add(file.data).finish() != checkpoint.digest)
+    fail<InputError>("its content doesn't match its digest");
+  checkpoint.state = from_text(metadata.at("ropewalk").get<std::string>());
+  for (const auto& [name, stored] : file.tensors) checkpoint.tensors[name] = copy_out(stored).to(device);
   return checkpoint;
 }
 
 }  // namespace
+
+Tensor copy_out(const StoredTensor& stored) {
+  for (const auto& [type, name] : kTypeNames) {
+    if (name != stored.type) continue;
+    Tensor tensor = at::empty(stored.shape, type);
+    copy_bytes_into(tensor, stored.bytes);
+    return tensor;
+  }
+  fail<InputError>("it holds a tensor of type {}", stored.type);
+}
 
 std::string save_checkpoint(const fs::path& path, const NamedTensors& tensors, const Json& state) {
   Json header = {{kMetadata, {{"ropewalk", to_text(state)}}}};
@@ -83,7 +70,7 @@ Checkpoint load_checkpoint(const fs::path& path, at::Device device) {
     return parse(MappedFile(path).bytes(), device);
   } catch (const Json::exception&) {
     fail<DamagedCheckpoint>("{} is damaged: its header can't be read", path.string());
-  } catch (const DamagedCheckpoint& damage) {
+  } catch (const InputError& damage) {
     fail<DamagedCheckpoint>("{} is damaged: {}", path.string(), damage.what());
   }
 }

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "schema/safetensors.h"
 #include "support/files.h"
 #include "support/json.h"
 #include "worker/model/parameters.h"
@@ -20,6 +21,9 @@ class DamagedCheckpoint : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+// On the CPU.
+Tensor copy_out(const StoredTensor& stored);
 
 // The file appears whole or not at all. Returns its digest.
 std::string save_checkpoint(const fs::path& path, const NamedTensors& tensors, const Json& state);

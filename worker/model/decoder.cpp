@@ -1,69 +1,161 @@
 #include "worker/model/decoder.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/embedding.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/silu.h>
 #include <fmt/format.h>
 
-#include "worker/attention/attention.h"
+#include <cmath>
 
 namespace ropewalk {
+namespace {
+
+Tensor activate(const Tensor& x, const std::string& activation) {
+  if (activation == "silu") return at::silu(x);
+  if (activation == "relu") return x.relu();
+  return at::gelu(x, activation == "gelu_tanh" ? "tanh" : "none");
+}
+
+}  // namespace
 
 Decoder::Decoder(const Settings& settings, int64_t length, at::Device device, ParameterSource source)
     : shape_(settings),
       compute_type_(shape_.is_bf16 ? at::kBFloat16 : at::kFloat),
+      attention_cap_(settings.number("model.attention_cap")),
+      logit_cap_(settings.number("model.logit_cap")),
+      window_(settings.values.value("position.window", int64_t{0})),
       parameters_(std::move(source)) {
+  if (settings.flag("extend.log_n")) {
+    const Tensor gains =
+        at::arange(1, length + 1, at::kDouble).log() / std::log(settings.number("train.length"));
+    query_gains_ = gains.clamp_min(1).unsqueeze(1).to(device, at::kFloat);
+  }
   const int64_t dim = shape_.dim;
   parameters_.begin_group();
-  embedding_ = parameters_.add("embedding", {kByteVocabulary, dim});
+  embedding_ = parameters_.add("embedding", {shape_.vocabulary, dim});
+  embedding_norm_ = add_norm("embedding_norm", shape_.norms_embedding, dim, shape_.has_norm_bias);
   position_ = make_position_encoding({settings, shape_, length, device, parameters_});
   for (int64_t layer = 0; layer < shape_.layers; ++layer) {
     parameters_.begin_group();
-    const auto add = [&](const char* name, at::IntArrayRef shape) {
-      return parameters_.add(fmt::format("blocks.{}.{}", layer, name), shape);
-    };
-    blocks_.push_back({add("attention_norm", {dim}), add("qkv", {shape_.qkv_dim(), dim}),
-                       add("out", {dim, dim}), add("ffn_norm", {dim}),
-                       add("gate_up", {2 * shape_.ffn_dim, dim}), add("down", {dim, shape_.ffn_dim})});
+    blocks_.push_back(add_block(fmt::format("blocks.{}.", layer)));
   }
   parameters_.begin_group();
-  norm_ = parameters_.add("norm", {dim});
-  head_ = parameters_.add("head", {kByteVocabulary, dim});
+  norm_ = add_norm("norm", true, dim, shape_.has_norm_bias);
+  head_ = shape_.is_tied ? Layer{embedding_}
+                         : add_projection("head", shape_.vocabulary, dim, shape_.has_head_bias);
 }
 
-Tensor Decoder::normalize(const Tensor& x, const Tensor& gain) const {
-  return at::rms_norm(x, {shape_.dim}, gain, 1e-5);
+Decoder::Layer Decoder::add_norm(const std::string& name, bool is_present, int64_t size, bool has_bias) {
+  if (!is_present) return {};
+  return {parameters_.add(name, {size}, Initial::constant(1)),
+          has_bias ? parameters_.add(name + ".bias", {size}, Initial::constant(0)) : Tensor()};
 }
 
-Tensor Decoder::project(const Tensor& x, const Tensor& weight) const {
-  return at::linear(x.to(compute_type_), weight.to(compute_type_));
+Decoder::Layer Decoder::add_projection(const std::string& name, int64_t outputs, int64_t inputs,
+                                       bool has_bias) {
+  return {parameters_.add(name, {outputs, inputs}),
+          has_bias ? parameters_.add(name + ".bias", {outputs}, Initial::constant(0)) : Tensor()};
+}
+
+Decoder::Block Decoder::add_block(const std::string& prefix) {
+  const int64_t dim = shape_.dim;
+  const auto norm = [&](const char* name, bool is_present) {
+    return add_norm(prefix + name, is_present, dim, shape_.has_norm_bias);
+  };
+  return {norm("attention_norm", true),
+          add_projection(prefix + "qkv", shape_.qkv_dim(), dim, shape_.has_qkv_bias),
+          add_norm(prefix + "q_norm", shape_.has_qk_norm, shape_.head_dim, false),
+          add_norm(prefix + "k_norm", shape_.has_qk_norm, shape_.head_dim, false),
+          add_projection(prefix + "out", dim, shape_.heads * shape_.head_dim, shape_.has_out_bias),
+          norm("attention_output_norm", shape_.norms_outputs),
+          norm("ffn_norm", !shape_.shares_norm),
+          add_projection(prefix + (shape_.is_gated ? "gate_up" : "up"), shape_.up_dim(), dim,
+                         shape_.has_ffn_bias),
+          add_projection(prefix + "down", dim, shape_.ffn_dim, shape_.has_ffn_bias),
+          norm("ffn_output_norm", shape_.norms_outputs)};
+}
+
+Tensor Decoder::normalize(const Tensor& x, const Layer& norm) const {
+  if (!norm.weight.defined()) return x;
+  if (shape_.has_layer_norm)
+    return at::layer_norm(x.to(at::kFloat), {shape_.dim}, norm.weight, norm.bias, shape_.norm_epsilon);
+  return at::rms_norm(x.to(at::kFloat), {shape_.dim}, norm.weight, shape_.norm_epsilon);
+}
+
+Tensor Decoder::normalize_heads(const Tensor& x, const Layer& norm) const {
+  if (!norm.weight.defined()) return x;
+  return at::rms_norm(x.to(at::kFloat), {shape_.head_dim}, norm.weight, shape_.norm_epsilon)
+      .to(compute_type_);
+}
+
+Tensor Decoder::project(const Tensor& x, const Layer& projection) const {
+  return at::linear(x.to(compute_type_), projection.weight.to(compute_type_),
+                    projection.bias.defined() ? projection.bias.to(compute_type_) : Tensor());
 }
 
 Tensor Decoder::embed(const Tensor& tokens) const {
-  return position_->embed(at::embedding(embedding_, tokens));
+  const Tensor x = at::embedding(embedding_, tokens).to(at::kFloat) * shape_.embedding_scale;
+  return normalize(position_->embed(x), embedding_norm_);
+}
+
+Tensor Decoder::attention(int64_t layer, const Tensor& input) const {
+  const Block& weights = blocks_.at(layer);
+  Tensor projected = project(input, weights.qkv);
+  if (shape_.qkv_clip > 0) projected = projected.clamp(-shape_.qkv_clip, shape_.qkv_clip);
+  const std::vector<Tensor> qkv = projected.unflatten(2, {-1, shape_.head_dim})
+                                      .transpose(1, 2)
+                                      .split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 1);
+  Attention attention{
+      .q = normalize_heads(qkv[0], weights.q_norm),
+      .k = normalize_heads(qkv[1], weights.k_norm),
+      .v = qkv[2],
+      .scale = shape_.attention_scale > 0 ? shape_.attention_scale : 1 / std::sqrt(shape_.head_dim),
+      .cap = attention_cap_,
+      .window = shape_.layer_kinds[layer] == 'L' ? window_ : 0};
+  if (query_gains_.defined())
+    attention.q = (attention.q * query_gains_.narrow(0, 0, input.size(1))).to(compute_type_);
+  position_->apply(layer, input, attention);
+  return normalize(project(attend(attention).transpose(1, 2).flatten(2), weights.out),
+                   weights.attention_output_norm);
+}
+
+Tensor Decoder::feed_forward(const Block& weights, const Tensor& input) const {
+  const std::vector<Tensor> parts = project(input, weights.up).chunk(shape_.is_gated ? 2 : 1, 2);
+  const Tensor active = activate(parts[0], shape_.activation);
+  return normalize(project(shape_.is_gated ? active * parts[1] : active, weights.down),
+                   weights.ffn_output_norm);
 }
 
 Tensor Decoder::block(int64_t layer, const Tensor& x) const {
   const Block& weights = blocks_.at(layer);
-  const std::vector<Tensor> qkv = project(normalize(x, weights.attention_norm), weights.qkv)
-                                      .unflatten(2, {-1, shape_.head_dim()})
-                                      .transpose(1, 2)
-                                      .split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 1);
-  const Tensor mixed =
-      attend(position_->transform(qkv[0]), position_->transform(qkv[1]), qkv[2], position_->bias());
-  const Tensor attended = x + project(mixed.transpose(1, 2).flatten(2), weights.out);
-  const std::vector<Tensor> gate_up =
-      project(normalize(attended, weights.ffn_norm), weights.gate_up).chunk(2, 2);
-  return attended + project(at::silu(gate_up[0]) * gate_up[1], weights.down);
+  const Tensor input = normalize(x, weights.attention_norm);
+  const Tensor attended = x + attention(layer, input);
+  return attended + feed_forward(weights, shape_.shares_norm ? input
+                                                             : normalize(shape_.is_parallel ? x : attended,
+                                                                         weights.ffn_norm));
 }
 
 Tensor Decoder::score(const Tensor& x, const Tensor& targets) const {
-  const Tensor logits = project(normalize(x, norm_), head_).to(at::kFloat);
-  return at::cross_entropy_loss(logits.flatten(0, 1), targets.flatten(), {}, at::Reduction::None)
-      .view(targets.sizes());
+  // Some positions at a time, so that evaluation never holds length x vocabulary logits.
+  const int64_t rows = std::max<int64_t>((x.is_cpu() ? 1 << 23 : 1 << 28) / shape_.vocabulary, 1);
+  const Tensor inputs = normalize(x, norm_).flatten(0, 1);
+  const Tensor answers = targets.flatten();
+  const Tensor losses = at::empty(answers.sizes(), x.options());
+  for (int64_t first = 0; first < answers.size(0); first += rows) {
+    Tensor logits = project(inputs.slice(0, first, first + rows), head_).to(at::kFloat);
+    if (logit_cap_ > 0) logits = (logits / logit_cap_).tanh() * logit_cap_;
+    losses.slice(0, first, first + rows)
+        .copy_(
+            at::cross_entropy_loss(logits, answers.slice(0, first, first + rows), {}, at::Reduction::None));
+  }
+  return losses.view(targets.sizes());
 }
 
 Tensor Decoder::losses(const Tensor& windows) const {

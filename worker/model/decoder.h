@@ -3,14 +3,14 @@
 #include <memory>
 #include <vector>
 
-#include "schema/model_cost.h"
+#include "schema/model_shape.h"
 #include "worker/model/parameters.h"
 #include "worker/position/encoding.h"
 
 namespace ropewalk {
 
-// A Llama-style decoder: RMSNorm, grouped-query attention and SwiGLU, with no biases. Weights, norms, the
-// residual stream and the loss are fp32; matrix products run at the job's precision.
+// The one decoder. Every new model and every published family is a setting of it. Norms, the residual stream
+// and the loss are fp32; matrix products run at the job's precision.
 // Shapes: B sequences, T positions, D the width.
 class Decoder {
  public:
@@ -29,21 +29,40 @@ class Decoder {
   Tensor losses(const Tensor& windows) const;
 
  private:
+  // A norm or a projection. The bias may be undefined; so is the weight of a norm that this model lacks.
+  struct Layer {
+    Tensor weight, bias;
+  };
   struct Block {
-    Tensor attention_norm, qkv, out, ffn_norm, gate_up, down;
+    Layer attention_norm, qkv, q_norm, k_norm, out, attention_output_norm;
+    Layer ffn_norm, up, down, ffn_output_norm;
   };
 
-  Tensor normalize(const Tensor& x, const Tensor& gain) const;
-  Tensor project(const Tensor& x, const Tensor& weight) const;
+  Layer add_norm(const std::string& name, bool is_present, int64_t size, bool has_bias);
+  Layer add_projection(const std::string& name, int64_t outputs, int64_t inputs, bool has_bias);
+  Block add_block(const std::string& prefix);
+
+  Tensor normalize(const Tensor& x, const Layer& norm) const;
+  Tensor normalize_heads(const Tensor& x, const Layer& norm) const;
+  Tensor project(const Tensor& x, const Layer& projection) const;
+  Tensor attention(int64_t layer, const Tensor& input) const;
+  Tensor feed_forward(const Block& weights, const Tensor& input) const;
 
   ModelShape shape_;
   at::ScalarType compute_type_;
+  double attention_cap_;
+  double logit_cap_;
+  int64_t window_;
+  // For log-n scaling, [length, 1]; else undefined.
+  Tensor query_gains_;
+
   Parameters parameters_;
   Tensor embedding_;
+  Layer embedding_norm_;
   std::unique_ptr<PositionEncoding> position_;
   std::vector<Block> blocks_;
-  Tensor norm_;
-  Tensor head_;
+  Layer norm_;
+  Layer head_;
 };
 
 inline Tensor inputs_of(const Tensor& windows) { return windows.slice(1, 0, -1); }

@@ -9,17 +9,19 @@
 namespace ropewalk {
 
 ParameterSource initial_parameters(int64_t seed, at::Device device) {
-  return [=](const std::string& name, at::IntArrayRef shape) {
-    const Tensor value = at::empty(shape, at::kFloat);
-    if (shape.size() == 1) return value.fill_(1).to(device);
+  return [=](const std::string& name, at::IntArrayRef shape, const Initial& initial) {
     const uint64_t own_seed =
         std::stoull(sha256(fmt::format("{} {}", seed, name)).substr(0, 16), nullptr, 16);
-    return value.normal_(0, 0.02, at::detail::createCPUGenerator(own_seed)).to(device);
+    const at::Generator random = at::detail::createCPUGenerator(own_seed);
+    const Tensor value = at::empty(shape, at::kFloat);
+    return (initial.is_normal ? value.normal_(0, 0.02, random)
+                              : value.uniform_(initial.low, initial.high, random))
+        .to(device);
   };
 }
 
 ParameterSource stored_parameters(const NamedTensors& tensors) {
-  return [&tensors](const std::string& name, at::IntArrayRef shape) {
+  return [&tensors](const std::string& name, at::IntArrayRef shape, const Initial&) {
     const auto found = tensors.find(name);
     if (found == tensors.end()) fail("the checkpoint lacks {}", name);
     if (found->second.sizes() != shape) fail("{} has the wrong shape in the checkpoint", name);
@@ -27,8 +29,8 @@ ParameterSource stored_parameters(const NamedTensors& tensors) {
   };
 }
 
-Tensor Parameters::add(const std::string& name, at::IntArrayRef shape) {
-  return groups_.back()[name] = source_(name, shape);
+Tensor Parameters::add(const std::string& name, at::IntArrayRef shape, const Initial& initial) {
+  return groups_.back()[name] = source_(name, shape, initial);
 }
 
 NamedTensors Parameters::all() const {

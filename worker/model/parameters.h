@@ -12,11 +12,22 @@ namespace ropewalk {
 using at::Tensor;
 using NamedTensors = std::map<std::string, Tensor>;
 
-// Gives the fp32 value of a parameter, on the model's device.
-using ParameterSource = std::function<Tensor(const std::string& name, at::IntArrayRef shape)>;
+// How a new parameter is drawn. The default is N(0, 0.02).
+struct Initial {
+  static Initial uniform(double low, double high) { return {false, low, high}; }
+  static Initial constant(double value) { return uniform(value, value); }
 
-// Matrices from N(0, 0.02) and gains of 1. A value depends only on the seed and the parameter's name, so
-// models that differ in their encoding start from the same weights.
+  bool is_normal = true;
+  double low = 0;
+  double high = 0;
+};
+
+// Gives the value of a parameter, on the model's device.
+using ParameterSource =
+    std::function<Tensor(const std::string& name, at::IntArrayRef shape, const Initial& initial)>;
+
+// In fp32. A value depends only on the seed and the parameter's name, so models that differ in their encoding
+// start from the same weights.
 ParameterSource initial_parameters(int64_t seed, at::Device device);
 
 // Shares `tensors`, which must outlive the source. A missing or misshapen one is an error.
@@ -28,7 +39,7 @@ class Parameters {
   explicit Parameters(ParameterSource source) : source_(std::move(source)) {}
 
   void begin_group() { groups_.emplace_back(); }
-  Tensor add(const std::string& name, at::IntArrayRef shape);
+  Tensor add(const std::string& name, at::IntArrayRef shape, const Initial& initial = {});
 
   const std::vector<NamedTensors>& groups() const { return groups_; }
   NamedTensors all() const;

@@ -18,26 +18,12 @@ std::vector<double> slopes_for(int64_t heads) {
   return slopes;
 }
 
-// -slope x distance. BLOOM's +slope x position is the same only in exact arithmetic.
-class Alibi : public PositionEncoding {
- public:
-  explicit Alibi(const EncodingSetup& setup)
-      : bias_(angle_table(setup.length, slopes_for(setup.shape.heads))
-                  .t()
-                  .neg()
-                  .contiguous()
-                  .to(setup.device, at::kFloat)) {}
-
-  Tensor bias() const override { return bias_; }
-
- private:
-  Tensor bias_;
-};
-
 }  // namespace
 
+// -slope x distance. BLOOM's +slope x position is the same only in exact arithmetic.
 std::unique_ptr<PositionEncoding> make_alibi(const EncodingSetup& setup) {
-  return std::make_unique<Alibi>(setup);
+  return make_fixed_bias(setup,
+                         angle_table(positions_below(setup.length), slopes_for(setup.shape.heads)).t().neg());
 }
 
 }  // namespace ropewalk

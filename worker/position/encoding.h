@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "schema/model_cost.h"
+#include "schema/model_shape.h"
+#include "worker/attention/attention.h"
 #include "worker/model/parameters.h"
 
 namespace ropewalk {
@@ -15,10 +16,8 @@ class PositionEncoding {
 
   // Token embeddings, [B, T, D].
   virtual Tensor embed(const Tensor& x) const { return x; }
-  // Queries or keys, [B, heads, T, head size]. The result keeps their type.
-  virtual Tensor transform(const Tensor& x) const { return x; }
-  // Added to the logit of a key that lies n tokens before its query: [heads, length] in fp32, or undefined.
-  virtual Tensor bias() const { return {}; }
+  // Changes a layer's attention before it is computed. `input` is the layer's, normalized: [B, T, D].
+  virtual void apply(int64_t /*layer*/, const Tensor& /*input*/, Attention& /*attention*/) const {}
 };
 
 struct EncodingSetup {
@@ -28,6 +27,10 @@ struct EncodingSetup {
   int64_t length;
   at::Device device;
   Parameters& parameters;
+
+  // A parameter of this name for each layer.
+  std::vector<Tensor> add_per_layer(const std::string& name, at::IntArrayRef sizes,
+                                    const Initial& initial = {}) const;
 };
 
 std::unique_ptr<PositionEncoding> make_position_encoding(const EncodingSetup& setup);
@@ -36,8 +39,17 @@ std::unique_ptr<PositionEncoding> make_learned(const EncodingSetup& setup);
 std::unique_ptr<PositionEncoding> make_sinusoidal(const EncodingSetup& setup);
 std::unique_ptr<PositionEncoding> make_rope(const EncodingSetup& setup);
 std::unique_ptr<PositionEncoding> make_alibi(const EncodingSetup& setup);
+std::unique_ptr<PositionEncoding> make_shaw(const EncodingSetup& setup);
+std::unique_ptr<PositionEncoding> make_t5(const EncodingSetup& setup);
+std::unique_ptr<PositionEncoding> make_kerple(const EncodingSetup& setup);
+std::unique_ptr<PositionEncoding> make_fire(const EncodingSetup& setup);
+std::unique_ptr<PositionEncoding> make_fox(const EncodingSetup& setup);
 
-// position x frequency, [length, frequencies], in float64: in fp32 it is off by 0.06 rad at position 2^20.
-Tensor angle_table(int64_t length, const std::vector<double>& frequencies);
+// The same bias in every layer: [heads, length] by distance.
+std::unique_ptr<PositionEncoding> make_fixed_bias(const EncodingSetup& setup, const Tensor& bias);
+
+// 0, 1, ... and position x frequency, in float64: in fp32 an angle is off by 0.06 rad at position 2^20.
+Tensor positions_below(int64_t length);
+Tensor angle_table(const Tensor& positions, const std::vector<double>& frequencies);
 
 }  // namespace ropewalk

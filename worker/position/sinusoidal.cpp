@@ -15,9 +15,10 @@ class Sinusoidal : public PositionEncoding {
   explicit Sinusoidal(const EncodingSetup& setup) : scale_(std::sqrt(setup.shape.dim)) {
     std::vector<double> frequencies;
     for (int slot = 0; slot < setup.shape.dim; slot += 2) {
-      frequencies.push_back(std::pow(1e4, -slot / static_cast<double>(setup.shape.dim)));
+      frequencies.push_back(std::pow(setup.settings.number("position.sinusoidal_base"),
+                                     -slot / static_cast<double>(setup.shape.dim)));
     }
-    const Tensor angles = angle_table(setup.length, frequencies);
+    const Tensor angles = angle_table(positions_below(setup.length), frequencies);
     table_ = at::stack({angles.sin(), angles.cos()}, -1).flatten(1).to(setup.device, at::kFloat);
   }
 

@@ -1,0 +1,123 @@
+#include "schema/formula.h"
+
+#include <fmt/ranges.h>
+#include <muParser.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/errors.h"
+
+namespace ropewalk {
+namespace {
+
+bool is_in_name(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '.';
+}
+
+// muparser's own set has a random function, and a `log` whose base has changed between its releases.
+void define_functions(mu::Parser& parser) {
+  using Unary = double (*)(double);
+  const std::vector<std::pair<const char*, Unary>> functions = {
+      {"abs", std::abs},     {"ceil", std::ceil}, {"cos", std::cos},   {"exp", std::exp},
+      {"floor", std::floor}, {"ln", std::log},    {"log", std::log},   {"log2", std::log2},
+      {"log10", std::log10}, {"sin", std::sin},   {"sqrt", std::sqrt}, {"tanh", std::tanh}};
+  parser.ClearFun();
+  parser.ClearConst();
+  for (const auto& [name, function] : functions) parser.DefineFun(name, function);
+  parser.DefineFun("min", +[](double a, double b) { return std::min(a, b); });
+  parser.DefineFun("max", +[](double a, double b) { return std::max(a, b); });
+  parser.DefineFun(
+      "clip", +[](double x, double low, double high) { return std::min(std::max(x, low), high); });
+  parser.DefineConst("pi", M_PI);
+  parser.DefineConst("inf", INFINITY);
+}
+
+bool has_assignment(const std::string& text) {
+  for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
+    const bool ends_comparison =
+        at > 0 && std::string_view("<>!=").find(text[at - 1]) != std::string_view::npos;
+    if (!ends_comparison && text[at + 1] != '=') return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Formula::Formula(const Settings& settings, const std::string& section,
+                 const std::vector<std::string>& variables)
+    : values_(variables.size(), 1), parser_(std::make_unique<mu::Parser>()) {
+  const std::string text = settings.word(section + ".formula");
+  const Json parameters = settings.values.value(section + ".parameters", Json::object());
+  std::vector<std::string> names = variables;
+  try {
+    define_functions(*parser_);
+    for (size_t index = 0; index < variables.size(); ++index)
+      parser_->DefineVar(variables[index], &values_[index]);
+    for (const auto& [name, value] : parameters.items()) {
+      if (std::ranges::count(variables, name) != 0)
+        fail<InputError>("the parameter '{}' has the name of a variable", name);
+      if (!formula_uses(text, name))
+        fail<InputError>("{}.formula doesn't use the parameter '{}'", section, name);
+      parser_->DefineConst(name, value.get<double>());
+      names.push_back(name);
+    }
+    parser_->SetExpr(text);
+    parser_->Eval();
+  } catch (const mu::ParserError& error) {
+    fail<InputError>("{}.formula '{}': {} Its names are {}", section, text, error.GetMsg(),
+                     fmt::join(names, ", "));
+  }
+  if (parser_->GetNumResults() != 1 || has_assignment(text))
+    fail<InputError>("{}.formula must be one expression", section);
+}
+
+Formula::~Formula() = default;
+
+double Formula::operator()(std::initializer_list<double> values) {
+  std::ranges::copy(values, values_.begin());
+  return parser_->Eval();
+}
+
+std::vector<double> custom_bias(const Settings& settings, int64_t length) {
+  Formula formula(settings, "position", {"n", "h", "H", "L"});
+  const double heads = settings.number("model.heads");
+  const double trained = settings.number("train.length");
+  std::vector<double> bias;
+  for (int head = 0; head < heads; ++head) {
+    for (int distance = 0; distance < length; ++distance) {
+      const double value = bias.emplace_back(
+          formula({static_cast<double>(distance), static_cast<double>(head), heads, trained}));
+      if (!std::isfinite(value) && !(value < 0 && distance > 0))
+        fail<InputError>("position.formula gives {} at n = {}, h = {}", value, distance, head);
+    }
+  }
+  return bias;
+}
+
+std::string canonical_formula(const std::string& text) {
+  std::string tidy;
+  bool after_space = false;
+  for (const char letter : text) {
+    const bool is_space = std::isspace(static_cast<unsigned char>(letter)) != 0;
+    // "2 3" must stay the mistake that it is.
+    if (std::exchange(after_space, is_space) && !tidy.empty() && is_in_name(tidy.back()) &&
+        is_in_name(letter))
+      tidy += ' ';
+    if (letter == '*' && tidy.ends_with('*')) {
+      tidy.back() = '^';
+    } else if (!is_space) {
+      tidy += letter;
+    }
+  }
+  return tidy;
+}
+
+bool formula_uses(const std::string& text, const std::string& name) {
+  for (size_t at = text.find(name); at != std::string::npos; at = text.find(name, at + 1)) {
+    if ((at == 0 || !is_in_name(text[at - 1])) && !is_in_name(text[at + name.size()])) return true;
+  }
+  return false;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/json.h"
+
+namespace ropewalk {
+
+struct StoredTensor {
+  // Such as F32 or BF16.
+  std::string type;
+  std::vector<int64_t> shape;
+  std::string_view bytes;
+};
+
+// A view of the bytes of a safetensors file, which must outlive it.
+struct Safetensors {
+  // Throws InputError, with the reason, if the file is cut short or malformed.
+  explicit Safetensors(std::string_view file);
+
+  Json header;
+  std::string_view data;
+  std::map<std::string, StoredTensor> tensors;
+};
+
+}  // namespace ropewalk

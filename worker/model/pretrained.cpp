@@ -1,0 +1,34 @@
+#include "worker/model/pretrained.h"
+
+#include <ATen/ops/cat.h>
+
+#include <list>
+
+#include "schema/checkpoint_layout.h"
+#include "worker/model/checkpoint.h"
+
+namespace ropewalk {
+
+NamedTensors load_pretrained(const Corpus& files, const ModelShape& shape, at::Device device) {
+  using Change = TensorRule::Change;
+  std::list<MappedFile> mapped;
+  std::map<std::string, StoredTensor> stored;
+  for (const CorpusFile& file : files)
+    stored.merge(Safetensors(mapped.emplace_back(file.path).bytes()).tensors);
+  NamedTensors tensors;
+  for (const TensorRule& rule : tensor_rules(shape)) {
+    std::vector<Tensor> parts;
+    parts.reserve(rule.sources.size());
+    for (const TensorRule::Source& source : rule.sources) parts.push_back(copy_out(stored.at(source.name)));
+    const bool is_narrow = shape.is_bf16 && parts[0].dim() == 2;
+    Tensor tensor = at::cat(parts).to(device, is_narrow ? at::kBFloat16 : at::kFloat);
+    if (rule.change == Change::kTranspose) tensor = tensor.t();
+    if (rule.change == Change::kSeparateHeads)
+      tensor = tensor.unflatten(0, {shape.heads, 3, shape.head_dim}).transpose(0, 1).flatten(0, 2);
+    if (rule.change == Change::kAddOne) tensor = tensor.add(1);
+    tensors[rule.name] = tensor.contiguous();
+  }
+  return tensors;
+}
+
+}  // namespace ropewalk

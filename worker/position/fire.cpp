@@ -1,0 +1,47 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/linear.h>
+
+#include <cmath>
+
+#include "worker/position/encoding.h"
+
+namespace ropewalk {
+namespace {
+
+// Li et al. 2024: a small network of the distance, measured against the query's position or a threshold.
+class Fire : public PositionEncoding {
+ public:
+  explicit Fire(const EncodingSetup& setup)
+      : first_threshold_(setup.settings.number("position.fire_threshold")),
+        c_(setup.add_per_layer("c", {1}, Initial::constant(0.1))),
+        threshold_(setup.add_per_layer("threshold", {1}, Initial::constant(1))),
+        hidden_(setup.add_per_layer("hidden", {kFireWidth, 1}, Initial::uniform(-1, 1))),
+        hidden_bias_(setup.add_per_layer("hidden.bias", {kFireWidth}, Initial::uniform(-1, 1))),
+        out_(setup.add_per_layer("out", {setup.shape.heads, kFireWidth},
+                                 Initial::uniform(-1 / std::sqrt(kFireWidth), 1 / std::sqrt(kFireWidth)))),
+        out_bias_(setup.add_per_layer("out.bias", {setup.shape.heads}, Initial::constant(0))) {}
+
+  void apply(int64_t layer, const Tensor& /*input*/, Attention& attention) const override {
+    attention.block_bias = [this, layer](const AttentionBlock& block) {
+      const auto squash = [&](const Tensor& x) { return (c_[layer] * x).abs().log1p(); };
+      // It is learned as a multiple of its first value, so that steps of Adam's size can move it.
+      const Tensor threshold = (threshold_[layer] * first_threshold_).abs();
+      const Tensor relative = squash(block.distances()) /
+                              (squash(block.query_positions().to(at::kFloat).maximum(threshold)) + 1e-6);
+      const Tensor hidden = at::linear(relative.unsqueeze(2), hidden_[layer], hidden_bias_[layer]).relu();
+      return at::linear(hidden, out_[layer], out_bias_[layer]).permute({2, 0, 1});
+    };
+  }
+
+ private:
+  double first_threshold_;
+  std::vector<Tensor> c_, threshold_, hidden_, hidden_bias_, out_, out_bias_;
+};
+
+}  // namespace
+
+std::unique_ptr<PositionEncoding> make_fire(const EncodingSetup& setup) {
+  return std::make_unique<Fire>(setup);
+}
+
+}  // namespace ropewalk

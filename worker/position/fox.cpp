@@ -1,0 +1,41 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/log_sigmoid.h>
+
+#include "worker/position/encoding.h"
+
+namespace ropewalk {
+namespace {
+
+// The Forgetting Transformer: each token has a gate for each head, and a logit gains the logarithms of the
+// gates that lie after its key, up to its query.
+class Fox : public PositionEncoding {
+ public:
+  explicit Fox(const EncodingSetup& setup)
+      : gate_(setup.add_per_layer("gate", {setup.shape.heads, setup.shape.dim})),
+        gate_bias_(setup.add_per_layer("gate.bias", {setup.shape.heads}, Initial::constant(0))) {}
+
+  void apply(int64_t layer, const Tensor& input, Attention& attention) const override {
+    // [B, heads, T], in float64: far into a text, fp32 sums would be too coarse to tell neighbours apart.
+    const Tensor sums = at::log_sigmoid(at::linear(input, gate_[layer], gate_bias_[layer]))
+                            .transpose(1, 2)
+                            .cumsum(2, at::kDouble);
+    attention.block_bias = [sums](const AttentionBlock& block) {
+      const Tensor near =
+          (sums.slice(2, block.first_key, block.last) - sums.narrow(2, block.first, 1)).to(at::kFloat);
+      return near.slice(2, block.first - block.first_key).unsqueeze(3) - near.unsqueeze(2);
+    };
+  }
+
+ private:
+  std::vector<Tensor> gate_;
+  std::vector<Tensor> gate_bias_;
+};
+
+}  // namespace
+
+std::unique_ptr<PositionEncoding> make_fox(const EncodingSetup& setup) {
+  return std::make_unique<Fox>(setup);
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,49 @@
+#include <ATen/ops/tensor.h>
+
+#include <cmath>
+
+#include "worker/position/encoding.h"
+
+namespace ropewalk {
+namespace {
+
+// The first half of the buckets hold one distance each, and the rest grow geometrically up to `reach`.
+int64_t bucket_of(int64_t distance, int64_t buckets, int64_t reach) {
+  const int64_t exact = buckets / 2;
+  if (distance < exact) return distance;
+  const auto log_ratio = [exact](int64_t to) {
+    return std::log(static_cast<double>(to) / static_cast<double>(exact));
+  };
+  // Some distances lie exactly on an edge, and rounding must not push them below it.
+  const double above = static_cast<double>(buckets - exact) * log_ratio(distance) / log_ratio(reach) + 1e-11;
+  return std::min(buckets - 1, exact + static_cast<int64_t>(above));
+}
+
+// A learned number for each head and bucket, shared by all layers as in T5. Unlike T5, logits keep their
+// scale.
+class T5 : public PositionEncoding {
+ public:
+  explicit T5(const EncodingSetup& setup) {
+    const int64_t buckets = setup.settings.integer("position.t5_buckets");
+    const int64_t reach = setup.settings.integer("position.t5_distance");
+    table_ = setup.parameters.add("position.table", {setup.shape.heads, buckets});
+    std::vector<int64_t> by_distance(setup.length);
+    for (int64_t distance = 0; distance < setup.length; ++distance)
+      by_distance[distance] = bucket_of(distance, buckets, reach);
+    buckets_ = at::tensor(by_distance, at::kLong).to(setup.device);
+  }
+
+  void apply(int64_t /*layer*/, const Tensor& /*input*/, Attention& attention) const override {
+    attention.bias = table_.index_select(1, buckets_);
+  }
+
+ private:
+  Tensor table_;
+  Tensor buckets_;
+};
+
+}  // namespace
+
+std::unique_ptr<PositionEncoding> make_t5(const EncodingSetup& setup) { return std::make_unique<T5>(setup); }
+
+}  // namespace ropewalk
