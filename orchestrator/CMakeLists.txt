@@ -6,9 +6,12 @@ find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRE
 
 add_folder_library(orchestrator cli cluster metrics report schedule store sweep)
 target_include_directories(orchestrator SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
-target_link_libraries(orchestrator PUBLIC network SQLiteCpp yaml-cpp::yaml-cpp prometheus-cpp::pull)
+target_link_libraries(orchestrator PUBLIC common SQLiteCpp yaml-cpp::yaml-cpp prometheus-cpp::pull)
 add_executable(ropewalk cli/main.cpp)
 target_link_libraries(ropewalk PRIVATE orchestrator CLI11::CLI11)
+
+add_executable(ropewalk-coordinator coordinator/main.cpp coordinator/monitor.cpp)
+target_link_libraries(ropewalk-coordinator PRIVATE orchestrator network)
 
 add_library(ropewalk-loopback MODULE cluster/loopback/bind.cpp)
 set_target_properties(ropewalk-loopback PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

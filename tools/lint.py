@@ -39,7 +39,9 @@ def tidy(build: str, entry: dict[str, str], configuration: str) -> bool:
         return True
     arguments = ["clang-tidy", "--quiet", "-p", build, f"--config-file={ROOT}/.clang-tidy", entry["file"]]
     # Warnings are the compiler's job. clang would add its own to them.
-    result = subprocess.run([*arguments, "--extra-arg=-w", f"--extra-arg=-isystem{sys.prefix}/include"], capture_output=True, text=True)
+    result = subprocess.run(
+        [*arguments, "--extra-arg=-w", f"--extra-arg=-isystem{sys.prefix}/include"], capture_output=True, text=True
+    )
     print(result.stdout, end="", flush=True)
     if result.returncode == 0:
         passed.touch()

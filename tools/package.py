@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PREFIX = Path(sys.prefix)
 PROGRAMS = [
     "bin/ropewalk",
+    "bin/ropewalk-coordinator",
     "bin/ropewalk-worker",
     "bin/ropewalk-engine",
     "bin/ropewalk-loopback.so",

@@ -1,7 +1,8 @@
 #include <CLI/CLI.hpp>
 
+#include <csignal>
+
 #include "orchestrator/cli/common.h"
-#include "orchestrator/cluster/coordinator.h"
 #include "orchestrator/cluster/launcher.h"
 #include "orchestrator/metrics/exporter.h"
 #include "support/build_info.h"
@@ -211,6 +212,9 @@ class CommandLine {
     showing.add_option("--distances", given.distances, "Where to show the decay")->delimiter(',');
     showing.add_option("--show", given.show, "Only this table")
         ->check(CLI::IsMember({"pairs", "summary", "decay"}));
+    add_repeatable(showing, "--set", options_.overrides,
+                   "An option of the scaling, such as extend.beta_fast=16")
+        ->type_name("KEY=VALUE");
     add_format(showing);
 
     CLI::App& listing = add("settings", "List the keys of a sweep file", settings, "--format markdown");
@@ -225,15 +229,6 @@ class CommandLine {
     add_run_options(batch);
     batch.add_option("--sweep", options_.sweep);
 
-    const auto coordinating = [this](const Options& options) {
-      return coordinate(RunFolder(options.out), launch_.sweep, launch_.name, launch_.lease_seconds);
-    };
-    CLI::App& rank = *add("coordinate", "Be MPI rank 0", coordinating).group("");
-    rank.add_option("FOLDER", options_.out)->required();
-    rank.add_option("SWEEP", launch_.sweep)->required();
-    rank.add_option("LAUNCH", launch_.name)->required();
-    rank.add_option("LEASE", launch_.lease_seconds)->required();
-
     const auto probing = [](const Options& options) {
       print(probe_answer(options.argument));
       return 0;
@@ -243,7 +238,6 @@ class CommandLine {
 
   CLI::App app_{"Ropewalk: how far past its training length does a transformer keep working?", "ropewalk"};
   Options options_;
-  Launch launch_;
   Action chosen_;
 };
 
@@ -251,6 +245,8 @@ class CommandLine {
 }  // namespace ropewalk::cli
 
 int main(int argc, char** argv) try {
+  // Until a run takes it over, to save its progress first.
+  std::signal(SIGINT, [](int) { std::_Exit(ropewalk::cli::kInterrupted); });
   return ropewalk::cli::CommandLine().execute(argc, argv);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ropewalk: %s\n", error.what());

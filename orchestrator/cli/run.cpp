@@ -69,8 +69,8 @@ int run(const Options& options) {
   const Hardware here = detect_hardware();
   Plan plan = make_plan(sweep, target_for(folder, here));
   if (is_local || options.run.workers > 0) {
-    share_out_workers(hosts, options.run.workers, 1,
-                      std::ranges::max(plan.jobs, {}, &PlannedJob::workers).workers);
+    share_out_workers(hosts, options.run.workers,
+                      {.widest_job = std::ranges::max(plan.jobs, {}, &PlannedJob::workers).workers});
   }
   if (is_local) {
     if (const std::string warning = memory_warning(plan, here); !warning.empty()) remark(warning);

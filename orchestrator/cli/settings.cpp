@@ -1,5 +1,3 @@
-#include <fmt/ranges.h>
-
 #include "orchestrator/cli/common.h"
 #include "orchestrator/report/render.h"
 #include "orchestrator/sweep/json_schema.h"
@@ -13,10 +11,10 @@ int settings(const Options& options) {
   }
   Table table{{"key", "values", "default", "meaning"}};
   for (const Setting& setting : all_settings()) {
-    std::string meaning = setting.help;
-    if (const auto& condition = setting.applies_when)
-      meaning +=
-          fmt::format(" Applies where {} is {}.", condition->key, fmt::join(condition->values, " or "));
+    if (setting.is_internal()) continue;
+    const std::string meaning =
+        setting.help +
+        (setting.applies_when.empty() ? "" : " Applies where " + setting.describe_conditions() + ".");
     const std::string fallback = setting.is_required()             ? "required"
                                  : setting.default_value.is_null() ? setting.derived_default
                                                                    : to_label(setting.default_value);

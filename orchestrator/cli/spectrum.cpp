@@ -2,6 +2,7 @@
 
 #include "orchestrator/cli/common.h"
 #include "orchestrator/report/render.h"
+#include "orchestrator/sweep/cell.h"
 
 namespace ropewalk::cli {
 namespace {
@@ -16,7 +17,27 @@ Json parse_flag(const std::string& flag, const std::string& text, Setting settin
 }
 
 Json parse_flag(const std::string& flag, const std::string& text, std::string_view key) {
-  return parse_flag(flag, text, all_settings().at(find_setting(key).value_or(-1)));
+  return parse_flag(flag, text, all_settings().at(Cell::index_of(key)));
+}
+
+// As in a sweep, an option that is needed must be there, and one that is there must have an effect.
+void check_options(const Settings& given) {
+  Json values = {{"position.encoding", "rope"}};
+  for (const Setting& setting : all_settings()) {
+    if (!setting.key.starts_with("extend.")) continue;
+    const bool applies = std::ranges::all_of(setting.applies_when, [&](const Condition& condition) {
+      std::vector<const Json*> inputs;
+      inputs.reserve(condition.keys.size());
+      for (const std::string& key : condition.keys) inputs.push_back(&values[key]);
+      return condition.holds(inputs);
+    });
+    if (!applies && given.has(setting.key))
+      fail<InputError>("{} applies only where {}", setting.key, setting.describe_conditions());
+    if (applies && setting.is_required() && !given.has(setting.key))
+      fail<InputError>("this scaling needs {}",
+                       setting.key == "extend.factor" ? "--factor" : "--set " + setting.key);
+    if (applies) values[setting.key] = given.values.value(setting.key, setting.default_value);
+  }
 }
 
 }  // namespace
@@ -28,10 +49,18 @@ int spectrum(const Options& options) {
   Settings settings{{{"position.base", parse_flag("--base", given.base, "position.base")},
                      {"train.length", parse_flag("--length", given.length, "train.length")},
                      {"extend.scaling", parse_flag("--scaling", given.scaling, "extend.scaling")}}};
-  const bool is_scaled = settings.word("extend.scaling") != "none";
-  if (is_scaled == given.factor.empty())
-    fail<InputError>("{}", is_scaled ? "--scaling needs --factor" : "--factor needs a --scaling");
-  if (is_scaled) settings.values["extend.factor"] = parse_flag("--factor", given.factor, "extend.factor");
+  if (!given.factor.empty())
+    settings.values["extend.factor"] = parse_flag("--factor", given.factor, "extend.factor");
+  for (const std::string& argument : options.overrides) {
+    const YamlNode entry = parse_override(argument);
+    const std::optional<size_t> index = find_setting(entry.key);
+    if (!index || !entry.key.starts_with("extend."))
+      refuse(entry.origin, "spectrum takes only the keys of extend");
+    const std::vector<Choice> choices = parse_choices(all_settings()[*index], entry);
+    if (choices.size() != 1) refuse(entry.origin, "spectrum takes one value");
+    settings.values[entry.key] = choices[0].value;
+  }
+  check_options(settings);
   const int64_t eval_length =
       given.eval_length.empty()
           ? std::llround(settings.values.value("extend.factor", 4.0) * settings.number("train.length"))

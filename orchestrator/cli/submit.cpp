@@ -22,7 +22,8 @@ int update(const RunFolder& folder, const Plan& plan, const std::optional<Submis
 void check_gangs_fit(const Plan& plan, const BatchOptions& batch) {
   if (batch.workers == 0 && batch.gpus_per_node == 0) return;
   std::vector<Host> hosts(batch.nodes, {.hardware = {.gpus = batch.gpus_per_node}});
-  share_out_workers(hosts, batch.workers, 1, std::ranges::max(plan.jobs, {}, &PlannedJob::workers).workers);
+  share_out_workers(hosts, batch.workers,
+                    {.widest_job = std::ranges::max(plan.jobs, {}, &PlannedJob::workers).workers});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "orchestrator/cluster/hosts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <regex>
 #include <sstream>
 
@@ -46,15 +47,20 @@ std::vector<Host> read_hostfile(const fs::path& path) {
   return hosts;
 }
 
-void share_out_workers(std::vector<Host>& hosts, int wanted, int parallel_workers, int widest_job) {
+void share_out_workers(std::vector<Host>& hosts, int wanted, const Demand& demand) {
+  const int widest_job = demand.widest_job;
+  double fitting = 0;
   int capacity = 0;
   int gpus = 0;
   for (const Host& host : hosts) {
     capacity += capacity_of(host);
+    fitting += std::max(std::floor(host.hardware.memory_bytes / demand.memory_bytes), 1.0);
     gpus += host.hardware.gpus;
   }
   if (wanted == 0 && gpus == 0 && std::ranges::count(hosts, 0, &Host::slots) == std::ssize(hosts)) {
-    wanted = std::max(2 * parallel_workers <= capacity ? parallel_workers : capacity, widest_job);
+    wanted = 2 * demand.parallel_workers <= capacity ? demand.parallel_workers : capacity;
+    if (demand.memory_bytes > 0 && fitting < wanted) wanted = static_cast<int>(fitting);
+    wanted = std::max(wanted, widest_job);
   }
   if (wanted == 0) wanted = capacity;
   if (widest_job > wanted)

@@ -17,12 +17,9 @@ void append(std::vector<std::string>& to, const std::vector<std::string>& more) 
   to.insert(to.end(), more.begin(), more.end());
 }
 
-std::string own_program() { return program_folder() / "ropewalk"; }
-
 std::vector<std::string> coordinator_arguments(const RunFolder& folder, const Launch& launch) {
-  return {own_program(), "coordinate",
-          folder.root(), std::to_string(launch.sweep),
-          launch.name,   fmt::to_string(launch.lease_seconds)};
+  return {program_folder() / "ropewalk-coordinator", folder.root(), std::to_string(launch.sweep), launch.name,
+          fmt::to_string(launch.lease_seconds)};
 }
 
 std::vector<std::string> worker_arguments(const Launch& launch, const Host& host) {
@@ -48,6 +45,7 @@ void keep_to_this_machine(ChildOptions& options, const fs::path& scratch) {
   options.environment["NCCL_SOCKET_IFNAME"] = "lo";
   // What a killed mpirun leaves behind then goes with the scratch folder.
   options.environment["TMPDIR"] = scratch;
+  options.environment["OMPI_MCA_btl_sm_backing_directory"] = scratch;
 }
 
 ChildOptions through_mpirun(const RunFolder& folder, const Launch& launch, const fs::path& scratch) {
@@ -55,6 +53,8 @@ ChildOptions through_mpirun(const RunFolder& folder, const Launch& launch, const
   if (launch.hosts.size() == 1) {
     // Shared memory alone starts a second sooner.
     append(options.arguments, {"--mca", "pml", "ob1", "--mca", "btl", "self,sm"});
+    // UCX is then unused, and would spend 0.4 s of each program's start on its memory hooks.
+    options.environment["UCX_MEM_MMAP_HOOK_MODE"] = "none";
   }
   if (launch.hosts[0].name.empty()) keep_to_this_machine(options, scratch);
   std::vector<std::string> names;
@@ -118,7 +118,7 @@ std::optional<Host> probe(Host host, const fs::path& shared, double timeout_seco
   append(options.arguments,
          slurm_job() ? std::vector<std::string>{"--mpi=none", "--nodes=1", "--nodelist=" + host.name}
                      : std::vector<std::string>{"--host", host.name});
-  append(options.arguments, {"-n", "1", own_program(), "probe", shared});
+  append(options.arguments, {"-n", "1", program_folder() / "ropewalk", "probe", shared});
   const std::string output = run_command(options, timeout_seconds).output;
   const size_t answer = output.find(kProbePrefix);
   if (answer == std::string::npos) {

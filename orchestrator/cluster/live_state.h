@@ -9,6 +9,11 @@
 
 namespace ropewalk {
 
+// The coordinator's output reaches the supervisor through the launcher, mixed with MPI's own. Lines with the
+// first prefix are for the user. One with the second also says that another launch would be of no use.
+inline constexpr std::string_view kNewsPrefix = "ropewalk: ";
+inline constexpr std::string_view kFatalPrefix = "ropewalk stops: ";
+
 struct WorkerState {
   std::string host;
   std::string device;

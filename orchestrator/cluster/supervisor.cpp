@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "orchestrator/cluster/coordinator.h"
 #include "orchestrator/cluster/launcher.h"
 #include "orchestrator/cluster/progress_display.h"
 #include "orchestrator/cluster/slurm.h"
@@ -24,7 +23,9 @@ class Supervisor {
 
   RunEnd run() {
     bool has_work = settle(/*is_first=*/true);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) catch_signal(signal);
+    for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) catch_signal(signal);
+    // Under nohup, a run must outlive its terminal.
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) catch_signal(SIGHUP);
     for (int fruitless = 0, launches = 0; has_work && !end_; ++launches) {
       if (fruitless == kFruitlessLaunches) return give_up();
       if (launches > 0) display_.say("The MPI job has ended early. Launching it again.");
@@ -57,7 +58,7 @@ class Supervisor {
     if (launch_.hosts.empty()) fail("no host is left to run on");
     if (is_first) {
       // Once only: a host keeps its workers and threads, and so its rounding, whichever others are lost.
-      share_out_workers(launch_.hosts, options_.workers, sweep_.parallel_workers, sweep_.widest_job);
+      share_out_workers(launch_.hosts, options_.workers, sweep_.demand);
       std::erase_if(launch_.hosts, [](const Host& host) { return host.workers == 0; });
       std::ranges::stable_partition(launch_.hosts, [](const Host& host) { return host.name == host_name(); });
       all_hosts_ = launch_.hosts;

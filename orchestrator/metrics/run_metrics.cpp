@@ -48,7 +48,11 @@ prometheus::Labels cell_labels(const Json& config, const std::vector<std::string
   for (const std::string& key : axes) {
     const std::string value = label_at(config, key);
     if (value.empty() || value == "none" || key == "position.encoding") continue;
-    parts.push_back(key == "extend.scaling" ? value : key.substr(key.find('.') + 1) + " " + value);
+    parts.push_back(
+        key == "extend.scaling"
+            ? value
+            : (key.starts_with("extend.") && key != "extend.factor" ? key : key.substr(key.find('.') + 1)) +
+                  " " + value);
   }
   return {{"encoding", parts[0]},
           {"base", label_at(config, "position.base")},

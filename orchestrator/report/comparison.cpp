@@ -133,9 +133,12 @@ std::string cell_label(const Scores& scores, size_t cell, bool only_the_model) {
   for (size_t axis = 0; axis < scores.axes.size(); ++axis) {
     if (only_the_model && scores.later_axes.contains(axis)) continue;
     const Json& value = scores.cells[cell].values[axis];
-    if (value.is_null() || (scores.axes[axis] == "scaling" && value == "none")) continue;
-    parts.push_back(value.is_string() && value != "auto" ? to_label(value)
-                                                         : scores.axes[axis] + " " + to_label(value));
+    if (value.is_null() || (scores.axes[axis] == "scaling" && value == "none") ||
+        (scores.axes[axis] == "attention" && value == "full"))
+      continue;
+    const bool speaks_for_itself = value.is_string() && value != "auto" && value != "true" &&
+                                   value != "false" && !scores.axes[axis].ends_with("layers");
+    parts.push_back(speaks_for_itself ? to_label(value) : scores.axes[axis] + " " + to_label(value));
   }
   return fmt::to_string(fmt::join(parts, ", "));
 }

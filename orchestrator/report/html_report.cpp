@@ -9,8 +9,10 @@
 #include "orchestrator/report/result_tables.h"
 #include "orchestrator/report/spectrum.h"
 #include "orchestrator/store/snapshot.h"
+#include "schema/model_shape.h"
 #include "support/build_info.h"
 #include "support/errors.h"
+#include "support/sha256.h"
 
 namespace ropewalk {
 namespace {
@@ -127,20 +129,18 @@ class ReportData {
     const JobRecord job = snapshot_.find_job(point.done[0].job);
     const Task task = snapshot_.task(job);
     cell["model"] = task.parent;
-    if (!data_["training"].contains(task.parent)) {
+    if (!task.parent.empty() && !data_["training"].contains(task.parent)) {
       data_["training"][task.parent] = by_column(snapshot_.training_curve(task.parent));
       data_["training"][task.parent]["label"] = cell_label(scores_, point.cell, /*only_the_model=*/true);
     }
     const Settings& settings = task.settings;
     if (settings.word("position.encoding") != "rope") return;
-    const int64_t head_dim = settings.integer("model.dim") / settings.integer("model.heads");
-    const std::string key =
-        to_text({head_dim, settings.number("position.base"), settings.integer("train.length"),
-                 settings.word("extend.scaling"), settings.values.value("extend.factor", 1.0), point.length});
+    const Spectrum spectrum(ModelShape(settings).head_dim, settings, point.length);
+    const Json pairs = by_column(spectrum.pairs(point.length - 1));
+    const std::string key = sha256(to_text({pairs, point.length})).substr(0, 16);
     cell["spectrum"] = key;
     if (data_["spectra"].contains(key)) return;
-    const Spectrum spectrum(head_dim, settings, point.length);
-    data_["spectra"][key] = {{"pairs", by_column(spectrum.pairs(point.length - 1))},
+    data_["spectra"][key] = {{"pairs", pairs},
                              {"decay", by_column(spectrum.decay(spectrum.spread_distances(80)))}};
   }
 

@@ -11,9 +11,19 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kRounding = 1e-9;
 
-Settings unscaled(Settings settings) {
-  settings.values.erase("extend.scaling");
-  return settings;
+Settings as_trained(const Settings& settings) {
+  Settings trained = settings;
+  for (const auto& [key, value] : settings.values.items()) {
+    if (key.starts_with("extend.")) trained.values.erase(key);
+  }
+  return trained;
+}
+
+// Less the pairs that never turn.
+RopeSpectrum turning_pairs(int64_t head_dim, const Settings& settings, int64_t length) {
+  RopeSpectrum spectrum = rope_spectrum(head_dim, settings, length);
+  std::erase(spectrum.frequencies, 0.0);
+  return spectrum;
 }
 
 // To 8 significant bits, ties to even.
@@ -34,18 +44,19 @@ double decay_at(const RopeSpectrum& spectrum, int64_t distance) {
 }  // namespace
 
 Spectrum::Spectrum(int64_t head_dim, const Settings& settings, int64_t eval_length)
-    : settings_(settings),
+    : settings_(layer_rope_settings(settings, /*is_local=*/false)),
       eval_length_(static_cast<double>(eval_length)),
-      scaled_(rope_spectrum(head_dim, settings)),
-      trained_(rope_spectrum(head_dim, unscaled(settings))) {}
+      scaled_(turning_pairs(head_dim, settings_, eval_length)),
+      trained_(turning_pairs(head_dim, as_trained(settings), eval_length)) {}
 
 double Spectrum::turns(size_t pair) const {
   return settings_.number("train.length") * trained_.frequencies[pair] / kTurn;
 }
 
 const char* Spectrum::treatment(size_t pair) const {
-  if (stretch(pair) < 1 + kRounding) return "kept";
-  return stretch(pair) > settings_.number("extend.factor") * (1 - kRounding) ? "slowed" : "blended";
+  if (std::abs(stretch(pair) - 1) < kRounding) return "kept";
+  return stretch(pair) > settings_.values.value("extend.factor", INFINITY) * (1 - kRounding) ? "slowed"
+                                                                                             : "blended";
 }
 
 // A pair that made a whole turn in training has seen every angle.
@@ -86,7 +97,7 @@ Table Spectrum::summary() const {
            "logit_gain", "ntk_base"},
           {{count, tally["long"], tally["kept"], tally["blended"], tally["slowed"], tally["unseen"],
             scaled_.attention_factor, scaled_.attention_factor * scaled_.attention_factor,
-            is_ntk ? Json(std::pow(scaled_.frequencies[1], -static_cast<double>(count))) : Json()}}};
+            is_ntk ? Json(std::pow(scaled_.frequencies.at(1), -static_cast<double>(count))) : Json()}}};
 }
 
 std::vector<int64_t> Spectrum::spread_distances(int count) const {

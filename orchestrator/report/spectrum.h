@@ -10,7 +10,7 @@ namespace ropewalk {
 // What RoPE, trained at one length and perhaps scaled, meets at another. Needs no model.
 class Spectrum {
  public:
-  // `settings` are those that rope_spectrum reads.
+  // Of a cell's global layers.
   Spectrum(int64_t head_dim, const Settings& settings, int64_t eval_length);
 
   // A row for each pair. The bf16 error is that of the angle at `position`, had it been computed in bf16.

@@ -12,7 +12,8 @@
 namespace ropewalk {
 namespace {
 
-std::string expression_for(const std::string& key) {
+std::string expression_for(const std::string& written) {
+  const std::string key = lower_case(written);
   static const std::set<std::string> columns = {
       "sweep",       "job",          "train_job",     "cell",   "model",          "parameters",
       "encoding",    "base",         "scaling",       "factor", "finetune_steps", "finetune_length",
@@ -21,9 +22,12 @@ std::string expression_for(const std::string& key) {
   if (columns.contains(key)) return key;
   std::vector<std::string> known(columns.begin(), columns.end());
   for (const Setting& setting : all_settings()) {
-    if (setting.stage == Stage::kResources || setting.is_list) continue;
-    const std::string last_part = setting.key.substr(setting.key.find('.') + 1);
-    if (setting.key == key && columns.contains(last_part) && key != "train.length") return last_part;
+    if (setting.stage == Stage::kResources || setting.is_list || setting.is_internal()) continue;
+    if (setting.type == ValueType::kParameters && key.starts_with(setting.key + "."))
+      return fmt::format("json_extract(config, '$.{}{}')", setting.key, written.substr(setting.key.size()));
+    std::string last_part = setting.key.substr(setting.key.find('.') + 1);
+    if (setting.key == key && columns.contains(last_part) && key != "train.length" && key != "extend.base")
+      return last_part;
     if (setting.key == key || last_part == key) {
       return fmt::format("json_extract(config, '$.{}{}')", setting.key,
                          setting.type == ValueType::kPaths ? "[0]" : "");
@@ -73,7 +77,7 @@ std::vector<Comparison> parse_short_form(const std::string& filter) {
   for (std::string text; std::getline(parts, text, ',');) {
     std::smatch match;
     if (!std::regex_match(text, match, part) || (!match[1].matched && comparisons.empty())) return {};
-    if (match[1].matched) comparisons.push_back({lower_case(match[1]), match[2]});
+    if (match[1].matched) comparisons.push_back({match[1], match[2]});
     // Against a word, as in `length > train_length`, only SQL makes sense.
     if (comparisons.back().sign.find_first_of("<>") != std::string::npos && !parse_number(match[3]))
       return {};

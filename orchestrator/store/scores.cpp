@@ -11,14 +11,16 @@ namespace ropewalk {
 namespace {
 
 std::string column_name(const std::string& key) {
-  static const std::map<std::string, std::string> special = {{"data.eval", "data"},
+  static const std::map<std::string, std::string> special = {{"model.pretrained", "model"},
+                                                             {"data.eval", "data"},
                                                              {"data.train", "train_data"},
                                                              {"train.length", "train_length"},
                                                              {"eval.tokens", "eval_tokens"}};
   if (special.contains(key)) return special.at(key);
   const std::string last_part = key.substr(key.find('.') + 1);
-  const auto namesakes = std::ranges::count_if(
-      all_settings(), [&](const Setting& other) { return other.key.ends_with("." + last_part); });
+  const auto namesakes = std::ranges::count_if(all_settings(), [&](const Setting& other) {
+    return !other.is_internal() && other.key.ends_with("." + last_part);
+  });
   return namesakes > 1 && key != "position.base" ? key : last_part;
 }
 
@@ -27,6 +29,13 @@ std::string value_sql(const std::string& key) {
   if (key == "data.eval") return "data";
   if (key == "data.train")
     return "(SELECT group_concat(value, ' + ') FROM json_each(config, '$.data.train'))";
+  if (key.ends_with(".parameters")) {
+    return fmt::format(
+        "(SELECT group_concat(key || '=' || printf('%.15g', value), ' ') FROM json_each(config, '$.{}'))",
+        key);
+  }
+  if (std::ranges::find(all_settings(), key, &Setting::key)->type == ValueType::kFlag)
+    return fmt::format("json_type(config, '$.{}')", key);
   return fmt::format("json_extract(config, '$.{}')", key);
 }
 
@@ -48,7 +57,8 @@ Scores::Scores(const std::vector<Snapshot*>& folders, const ScoreQuery& query) :
   if (has_many_sweeps_) axes.emplace_back("sweep");
   const std::vector<std::string> keys = varying_keys(query.sweep);
   for (const std::string& key : keys) {
-    if (std::ranges::find(all_settings(), key, &Setting::key)->stage != Stage::kTrain) later_axes.insert(axes.size());
+    if (std::ranges::find(all_settings(), key, &Setting::key)->stage != Stage::kTrain)
+      later_axes.insert(axes.size());
     axes.push_back(column_name(key));
   }
   for (size_t folder = 0; folder < folders.size(); ++folder) read_folder(folder, keys, query);
@@ -68,6 +78,7 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
              .rows) {
       varying.merge(from_text(row[0].get<std::string>()).get<std::set<std::string>>());
       configs.push_back(from_text(row[1].get<std::string>()));
+      if (configs.back()["model"].contains("pretrained")) varying.insert("model.pretrained");
     }
   }
   std::vector<std::string> keys;
@@ -76,7 +87,8 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
     std::ranges::replace(path, '.', '/');
     std::set<Json> values;
     for (const Json& config : configs) values.insert(config.value(Json::json_pointer(path), Json()));
-    if (values.size() > 1 || varying.contains(setting.key)) keys.push_back(setting.key);
+    if ((values.size() > 1 && !setting.is_internal()) || varying.contains(setting.key))
+      keys.push_back(setting.key);
   }
   return keys;
 }
@@ -84,10 +96,10 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
 void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, const ScoreQuery& query) {
   Database& database = *databases_[folder];
   const Table rows = database.select_untrusted(
-      fmt::format(
-          "SELECT sweep, cell, length, seed, status, {}, job, {} FROM results WHERE ? IN ('', sweep) AND {}",
-          query.metric, query.baseline.empty() ? "0" : sql_condition(query.baseline),
-          sql_condition(query.where)),
+      fmt::format("SELECT sweep, cell, length, coalesce(seed, -1), status, {}, job, {} FROM results WHERE ? "
+                  "IN ('', sweep) AND {}",
+                  query.metric, query.baseline.empty() ? "0" : sql_condition(query.baseline),
+                  sql_condition(query.where)),
       {query.sweep});
   const auto name_in = [](const std::vector<Json>& row) {
     return row[1].get<std::string>() + row[0].get<std::string>();
@@ -103,10 +115,11 @@ void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, co
 
   std::string values;
   for (const std::string& key : keys) values += ", " + value_sql(key);
-  Table described =
-      database.select(fmt::format("SELECT s.name, c.name, data, targets, train_length{} FROM sweep_cells c "
-                                  "JOIN sweeps s ON s.id = c.sweep ORDER BY c.sweep, c.number",
-                                  values));
+  Table described = database.select(
+      fmt::format("SELECT s.name, c.name, data || coalesce(' in tokens of ' || nullif(json_extract(config, "
+                  "'$.data.tokenizer'), 'bytes'), ''), targets, train_length{} FROM sweep_cells c "
+                  "JOIN sweeps s ON s.id = c.sweep ORDER BY c.sweep, c.number",
+                  values));
   for (std::vector<Json>& row : described.rows) {
     const auto found = by_cell.find(name_in(row));
     if (found == by_cell.end()) continue;

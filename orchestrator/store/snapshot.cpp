@@ -48,8 +48,9 @@ std::string Snapshot::auto_precision() {
 
 std::unordered_map<std::string, JobStatus> Snapshot::statuses() {
   std::unordered_map<std::string, JobStatus> statuses;
-  for (const std::vector<Json>& row : database_.select("SELECT id, status FROM job_states").rows)
-    statuses.emplace(row[0], row[1]);
+  const Table table = database_.select("SELECT id, status FROM job_states");
+  statuses.reserve(table.rows.size());
+  for (const std::vector<Json>& row : table.rows) statuses.emplace(row[0], row[1]);
   return statuses;
 }
 

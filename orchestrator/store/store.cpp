@@ -16,7 +16,7 @@ namespace {
 Json null_if_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 // So that somebody else's results.db, or a newer release's, is refused before anything is written beside it.
-const RunFolder& checked(const RunFolder& folder) {
+RunFolder checked(const RunFolder& folder) {
   if (folder.exists()) Database(folder.results(), Database::Mode::kSnapshot);
   return folder;
 }
@@ -72,8 +72,9 @@ void Store::add_jobs(int64_t sweep, const Plan& plan) {
         {job.id, job.kind, job.parent < 0 ? Json() : Json(plan.jobs[job.parent].id),
          job.unsupported.empty() ? JobStatus::kPending : JobStatus::kUnsupported,
          null_if_empty(job.unsupported), job.settings});
-    change("INSERT INTO sweep_jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-           {job.id, sweep, number, job.parent, job.label, job.text, job.workers, job.tokens, job.flops});
+    change("INSERT INTO sweep_jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           {job.id, sweep, number, job.parent, job.label, job.text, job.workers, job.tokens, job.flops,
+            job.memory_bytes});
   }
 }
 
@@ -88,7 +89,8 @@ void Store::add_cells(int64_t sweep, const Plan& plan) {
   for (const PlannedRow& row : plan.rows) {
     const PlannedJob& job = plan.jobs[row.job];
     change("INSERT INTO sweep_rows VALUES (?, ?, ?, ?, nullif(?, 0), ?, ?)",
-           {sweep, row.cell, row.length, row.seed, row.factor, job.id, plan.jobs[job.parent].id});
+           {sweep, row.cell, row.length, row.seed, row.factor, job.id,
+            job.parent < 0 ? Json() : Json(plan.jobs[job.parent].id)});
   }
 }
 
@@ -126,13 +128,14 @@ Store::FilesInUse Store::files_in_use(bool keep_finished_models) {
 
 StoredSweep Store::sweep(int64_t id) {
   const Table table = database_.select(R"(
-      SELECT s.name, s.resources, sum(m.workers * (m.parent_number < 0)), max(m.workers), sum(j.status = 'pending')
+      SELECT s.name, s.resources, sum(m.workers * (m.parent_number < 0)), max(m.workers), max(m.memory_bytes),
+             sum(j.status = 'pending')
       FROM sweeps s JOIN sweep_jobs m ON m.sweep = s.id JOIN job_states j ON j.id = m.job
       WHERE s.id = ? GROUP BY s.id)",
                                        {id});
   if (table.rows.empty()) fail<InputError>("{} has no sweep number {}", folder_.root().string(), id);
   const std::vector<Json>& row = table.rows[0];
-  return {id, row[0], from_text(row[1].get<std::string>()), row[2], row[3], row[4]};
+  return {id, row[0], from_text(row[1].get<std::string>()), {row[2], row[3], row[4]}, row[5]};
 }
 
 std::vector<JobFacts> Store::jobs(int64_t sweep) {

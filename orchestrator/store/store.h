@@ -17,9 +17,7 @@ struct StoredSweep {
   int64_t id = 0;
   std::string name;
   Settings resources;
-  // How many workers its trainings can use at once, and how many its widest job wants.
-  int parallel_workers = 1;
-  int widest_job = 1;
+  Demand demand;
   int64_t pending_jobs = 0;
 };
 

@@ -39,9 +39,11 @@ const Origin& Cell::origin(std::initializer_list<std::string_view> keys) const {
 
 // Text is joined by hand because building JSON objects would take most of the time to plan a large sweep.
 std::string Cell::flat_json(const Filter& wanted) const {
+  const std::vector<Setting>& settings = all_settings();
   std::string text = "{";
+  text.reserve(256);
   for (const size_t index : sorted_settings()) {
-    const Setting& setting = all_settings()[index];
+    const Setting& setting = settings[index];
     if (choices_[index] == nullptr || !wanted(setting, *choices_[index])) continue;
     begin_member(text, setting.key);
     text += choices_[index]->json;
@@ -52,12 +54,14 @@ std::string Cell::flat_json(const Filter& wanted) const {
 std::string Cell::nested_json(const Filter& wanted) const {
   std::string text = "{";
   std::string open;
+  const std::vector<Setting>& settings = all_settings();
   for (size_t index = 0; index < choices_.size(); ++index) {
-    const Setting& setting = all_settings()[index];
+    const Setting& setting = settings[index];
     if (choices_[index] == nullptr || !wanted(setting, *choices_[index])) continue;
     if (const std::string section = setting.section(); section != open) {
       if (!open.empty()) text += '}';
-      begin_member(text, open = section);
+      open = section;
+      begin_member(text, open);
       text += '{';
     }
     begin_member(text, std::string_view(setting.key).substr(setting.key.find('.') + 1));

@@ -32,9 +32,9 @@ class Cell {
   // {"model":{"dim":128,...},...}
   std::string nested_json(const Filter& wanted) const;
 
- private:
   static size_t index_of(std::string_view key);
 
+ private:
   std::vector<const Choice*> choices_;
 };
 
@@ -47,8 +47,16 @@ class DerivedChoices {
     return &choices_.try_emplace({value.is_number_float(), value}, value, file_).first->second;
   }
 
+  // Another value for something that was written.
+  const Choice* respelled(const Choice& written, const Json& value) {
+    Choice& choice = respelled_.try_emplace(&written, value, written.origin).first->second;
+    choice.key_origin = written.key_origin;
+    return &choice;
+  }
+
  private:
   Origin file_;
+  std::map<const Choice*, Choice> respelled_;
   // JSON finds 1 equal to 1.0, but their texts differ.
   std::map<std::pair<bool, Json>, Choice> choices_;
 };

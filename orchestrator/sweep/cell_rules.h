@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 
 #include "orchestrator/sweep/cell.h"
 
@@ -11,9 +12,16 @@ namespace ropewalk {
 void derive_defaults(Cell& cell, DerivedChoices& derived);
 
 // Refuses a cell that lacks a required setting, or whose settings don't fit together.
-void check_cell(const Cell& cell);
+class CellChecker {
+ public:
+  void check(const Cell& cell);
 
-// Why evaluating at this length has no meaning; empty if it has one.
-std::string why_unsupported(const Cell& cell, int64_t length);
+ private:
+  // Position methods are checked by computing their tables, so each is tried only once.
+  std::unordered_set<std::string> tried_methods_;
+};
+
+// What `extend.factor` comes to at this length; 0 if the cell has none.
+double factor_at(const Cell& cell, int64_t length);
 
 }  // namespace ropewalk

@@ -8,8 +8,8 @@
 #include <map>
 #include <set>
 
+#include "orchestrator/sweep/cache.h"
 #include "schema/run_folder.h"
-#include "support/process.h"
 
 namespace ropewalk {
 namespace {
@@ -58,29 +58,11 @@ class FileSearch {
   std::set<fs::path> open_folders_;
 };
 
-// `..` is resolved as the kernel would, but the rest keeps its names, since they decide the order of the
-// files.
-fs::path absolute_pattern(const std::string& written, const fs::path& relative_to) {
-  const std::optional<std::string> home = environment_variable("HOME");
-  fs::path result;
-  for (const fs::path& part :
-       home&& written.starts_with("~/") ? fs::path(*home + written.substr(1)) : relative_to / written) {
-    if (part == "..") {
-      result = fs::weakly_canonical(result).parent_path();
-    } else if (part != "." && !part.empty()) {
-      result /= part;
-    }
-  }
-  return result;
-}
-
 void check_is_text(const fs::path& file, const Origin& origin) {
-  static const std::set<std::string> not_text = {".7z",  ".arrow", ".bin",     ".bz2", ".gz",  ".jsonl",
-                                                 ".npy", ".npz",   ".parquet", ".xz",  ".zip", ".zst"};
-  if (not_text.contains(lower_case(file.extension()))) {
-    refuse(origin,
-           "{} is packed or structured, and its bytes would be taken for text: extract the text first",
-           file.string());
+  static const std::set<std::string> unread = {".7z",  ".arrow", ".bz2", ".npz", ".tar",
+                                               ".tgz", ".xz",    ".zip", ".zst"};
+  if (unread.contains(lower_case(file.extension())) || lower_case(file).ends_with(".tar.gz")) {
+    refuse(origin, "{} is packed in a way that we don't read: extract the text first", file.string());
   }
   if (access(file.c_str(), R_OK) != 0)
     refuse(origin, "can't read {}: {}", file.string(), std::strerror(errno));
@@ -89,19 +71,25 @@ void check_is_text(const fs::path& file, const Origin& origin) {
 }  // namespace
 
 Corpus find_corpus(const Choice& paths, const fs::path& relative_to) try {
-  std::set<std::string> files;
+  // By the name that orders them, which for a download is its URL.
+  std::map<std::string, std::string> files;
   for (const std::string written : paths.value) {
-    if (written.find("://") != std::string::npos)
-      refuse(paths.origin, "{} is a URL: download it and give its path", written);
-    const fs::path pattern = absolute_pattern(written, relative_to);
+    if (written.find("://") != std::string::npos) {
+      if (!written.starts_with("https://")) refuse(paths.origin, "{} is not an https URL", written);
+      const Prepared download =
+          prepare({{"step", "download"}, {"url", written}}, "Downloading " + written, paths.origin);
+      files[written] = download.folder / download.answer.at("name").get<std::string>();
+      continue;
+    }
+    const fs::path pattern = absolute_path(written, relative_to);
     FileSearch search(paths.origin);
     search.match("/", pattern.begin(), pattern.end());
     if (search.files.empty())
       refuse(paths.origin, "no file is found at '{}' (looked for {})", written, pattern.string());
-    files.merge(search.files);
+    for (const std::string& file : search.files) files[file] = file;
   }
   Corpus corpus;
-  for (const std::string& file : files) {
+  for (const auto& [name, file] : files) {
     check_is_text(file, paths.origin);
     if (CorpusFile found = CorpusFile::stat(file); found.size > 0) corpus.push_back(std::move(found));
   }
@@ -114,7 +102,8 @@ std::optional<std::string> find_shared_file(const Corpus& trained, const Corpus&
   // Smaller files are often alike by chance. Larger ones are read further only if they begin alike.
   constexpr int64_t kHeadBytes = 1024;
   const auto fingerprint = [](const CorpusFile& file) {
-    return file.size < kHeadBytes ? fs::canonical(file.path).string() : digest_of({file}, 0, kHeadBytes);
+    return file.size < kHeadBytes ? fs::canonical(file.path).string()
+                                  : digest_of({file}, {.end = kHeadBytes});
   };
   std::set<int64_t> sizes;
   for (const CorpusFile& file : evaluated) sizes.insert(file.size);

@@ -7,8 +7,8 @@
 
 namespace ropewalk {
 
-// The files that a list of files, folders and globs names, in the byte order of their paths. Inside folders
-// and globs, hidden files and run folders are passed over. Refuses an entry that gives no text.
+// The files that a list of files, folders, globs and URLs names, in the byte order of their paths. Inside
+// folders and globs, hidden files and run folders are passed over. Refuses an entry that gives no text.
 Corpus find_corpus(const Choice& paths, const fs::path& relative_to);
 
 // A file of `evaluated` that is also in `trained`: the same file under any name, or a copy of it.

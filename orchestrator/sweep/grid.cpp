@@ -15,21 +15,31 @@ namespace {
 // work is that of the cells that remain.
 class Walk {
  public:
-  Walk(const Sweep& sweep, DerivedChoices& derived, std::function<void(const Cell&)> visit)
-      : visit_(std::move(visit)) {
+  // The number is how many cells this one stands for.
+  using Visit = std::function<void(const Cell&, double)>;
+
+  // To only count cells, it branches only where a later setting depends on the choice.
+  Walk(const Sweep& sweep, DerivedChoices& derived, PretrainedModels& models, bool only_counts, Visit visit)
+      : models_(models), visit_(std::move(visit)) {
     std::optional<std::string> section;
     for (const Setting& setting : all_settings()) {
       const bool begins_section = std::exchange(section, setting.section()) != setting.section();
-      steps_.push_back({begins_section ? &sweep.sections.at(setting.section()) : nullptr,
-                        setting.derived_default.empty() ? derived.get(setting.default_value) : nullptr,
-                        setting.applies_when ? find_setting(setting.applies_when->key) : std::nullopt});
+      Step step{begins_section ? &sweep.sections.at(setting.section()) : nullptr,
+                setting.derived_default.empty() ? derived.get(setting.default_value) : nullptr,
+                setting.is_of_new_models(), !only_counts || setting.key == "eval.lengths"};
+      for (const Condition& condition : setting.applies_when) {
+        std::vector<size_t>& inputs = step.inputs.emplace_back();
+        for (const std::string& key : condition.keys)
+          steps_.at(inputs.emplace_back(Cell::index_of(key))).branches = true;
+      }
+      steps_.push_back(std::move(step));
     }
   }
 
-  void from(size_t index, const Variant* variant = nullptr) {
-    if (index == steps_.size()) return visit_(cell_);
-    if (steps_[index].variants == nullptr) return choose(index, *variant);
-    for (const Variant& next : *steps_[index].variants) choose(index, next);
+  void from(size_t index, const Variant* variant = nullptr, double count = 1) {
+    if (index == steps_.size()) return visit_(cell_, count);
+    if (steps_[index].variants == nullptr) return choose(index, *variant, count);
+    for (const Variant& next : *steps_[index].variants) choose(index, next, count);
   }
 
  private:
@@ -37,32 +47,50 @@ class Walk {
     const std::vector<Variant>* variants;
     // Holds null for a required setting.
     const Choice* fallback;
-    std::optional<size_t> condition;
+    bool is_of_new_models;
+    bool branches;
+    // The settings that each of its conditions reads.
+    std::vector<std::vector<size_t>> inputs;
   };
 
-  bool applies(size_t index) const {
-    const std::optional<size_t>& condition = steps_[index].condition;
-    const std::optional<Condition>& rule = all_settings()[index].applies_when;
-    if (!condition || !rule) return true;
-    const Choice* deciding = cell_[*condition];
-    return deciding != nullptr && std::ranges::count(rule->values, to_label(deciding->value)) != 0;
+  bool applies(size_t index) {
+    static const Json absent;
+    for (size_t condition = 0; condition < steps_[index].inputs.size(); ++condition) {
+      values_.clear();
+      for (const size_t input : steps_[index].inputs[condition])
+        values_.push_back(cell_[input] != nullptr ? &cell_[input]->value : &absent);
+      if (!all_settings()[index].applies_when[condition].holds(values_)) return false;
+    }
+    return true;
   }
 
-  void choose(size_t index, const Variant& variant) {
+  void choose(size_t index, const Variant& variant, double count) {
+    const Step& step = steps_[index];
     const auto written = variant.find(index);
-    if (const bool is_used = applies(index); !is_used || written == variant.end()) {
-      cell_[index] = is_used ? steps_[index].fallback : nullptr;
-      return from(index + 1, &variant);
+    if (step.is_of_new_models && cell_[pretrained_] != nullptr) {
+      cell_[index] = models_[*cell_[pretrained_]].settings[index];
+    } else if (!applies(index)) {
+      cell_[index] = nullptr;
+    } else if (written == variant.end()) {
+      cell_[index] = step.fallback;
+    } else if (!step.branches) {
+      count *= static_cast<double>(written->second.size());
+    } else {
+      for (const Choice& choice : written->second) {
+        cell_[index] = &choice;
+        from(index + 1, &variant, count);
+      }
+      return;
     }
-    for (const Choice& choice : written->second) {
-      cell_[index] = &choice;
-      from(index + 1, &variant);
-    }
+    from(index + 1, &variant, count);
   }
 
-  std::function<void(const Cell&)> visit_;
+  PretrainedModels& models_;
+  Visit visit_;
+  size_t pretrained_ = Cell::index_of("model.pretrained");
   std::vector<Step> steps_;
   Cell cell_;
+  std::vector<const Json*> values_;
 };
 
 void for_each_written(const Sweep& sweep,
@@ -74,13 +102,13 @@ void for_each_written(const Sweep& sweep,
   }
 }
 
-bool is_too_large(const Sweep& sweep, DerivedChoices& derived) {
+bool is_too_large(const Sweep& sweep, DerivedChoices& derived, PretrainedModels& models) {
   struct TooLarge {};
-  const size_t lengths = find_setting("eval.lengths").value_or(0);
-  int64_t evaluations = 0;
+  const size_t lengths = Cell::index_of("eval.lengths");
+  double evaluations = 0;
   try {
-    Walk(sweep, derived, [&](const Cell& cell) {
-      evaluations += cell[lengths] == nullptr ? 3 : std::ssize(cell[lengths]->value);
+    Walk(sweep, derived, models, /*only_counts=*/true, [&](const Cell& cell, double count) {
+      evaluations += count * static_cast<double>(cell[lengths] == nullptr ? 3 : cell[lengths]->value.size());
       if (evaluations > kMaxEvaluations) throw TooLarge{};
     }).from(0);
   } catch (const TooLarge&) {
@@ -101,6 +129,14 @@ bool is_too_large(const Sweep& sweep, DerivedChoices& derived) {
          kMaxEvaluations, fmt::join(axes | std::views::values | std::views::take(6), ", "));
 }
 
+// Of a formula's parameters, an entry may name just some.
+bool matches(const Json& named, const Json& value) {
+  if (!named.is_object()) return named == value;
+  Json merged = value;
+  merged.update(named);
+  return merged == value;
+}
+
 // Applies an entry to a cell. Returns whether it matched; `lengths` loses what it excludes.
 bool exclude(const Exclusion& exclusion, const Cell& cell, std::vector<Json>& lengths) {
   const std::vector<Choice>* some_lengths = nullptr;
@@ -108,9 +144,10 @@ bool exclude(const Exclusion& exclusion, const Cell& cell, std::vector<Json>& le
     const std::string& key = all_settings()[index].key;
     if (key == "eval.lengths") {
       some_lengths = &choices;
-    } else if (cell[index] == nullptr ||
-               std::ranges::count(choices, key == "eval.tasks" ? cell[index]->value[0] : cell[index]->value,
-                                  &Choice::value) == 0) {
+    } else if (cell[index] == nullptr || std::ranges::none_of(choices, [&](const Choice& choice) {
+                 return matches(choice.value,
+                                key == "eval.tasks" ? cell[index]->value[0] : cell[index]->value);
+               })) {
       return false;
     }
   }
@@ -128,10 +165,10 @@ struct Expansion {
   std::set<Origin> effective;
 };
 
-Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived) {
+Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived, PretrainedModels& models) {
   Expansion result;
   Cell previous;
-  Walk(sweep, derived, [&](Cell cell) {
+  Walk(sweep, derived, models, /*only_counts=*/false, [&](Cell cell, double) {
     derive_defaults(cell, derived);
     std::vector<Json> lengths = cell.value("eval.lengths");
     const int64_t before = std::ssize(lengths);
@@ -140,7 +177,7 @@ Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived) {
     }
     result.excluded += before - std::ssize(lengths);
     if (lengths.empty()) return;
-    for (size_t index = 0; index < all_settings().size(); ++index) {
+    for (size_t index = 0, count = all_settings().size(); index < count; ++index) {
       const Choice* choice = cell[index];
       if (std::exchange(previous[index], choice) != choice && choice != nullptr && choice->key_origin) {
         result.effective.insert(*choice->key_origin);
@@ -153,12 +190,12 @@ Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived) {
 }
 
 std::string describe_condition(const Setting& setting) {
-  if (!setting.applies_when) return "`exclude` removes every cell that has it";
-  return fmt::format("it applies only where {} is {}", setting.applies_when->key,
-                     fmt::join(setting.applies_when->values, " or "));
+  if (setting.applies_when.empty()) return "`exclude` removes every cell that has it, or it changes nothing";
+  return "it applies only where " + setting.describe_conditions();
 }
 
-void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoices& derived) {
+void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoices& derived,
+                   PretrainedModels& models) {
   // By line and column: what has an effect in the file as it is written, before any --set.
   std::optional<std::set<std::pair<int, int>>> unmodified;
   const auto has_effect = [&](const Origin& origin) {
@@ -167,8 +204,8 @@ void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoice
     if (!unmodified) {
       unmodified.emplace();
       const Sweep as_written = parse_sweep(sweep.text, sweep.path, {});
-      if (is_too_large(as_written, derived)) refuse_size(as_written);
-      for (const Origin& used : walk_and_exclude(as_written, derived).effective)
+      if (is_too_large(as_written, derived, models)) refuse_size(as_written);
+      for (const Origin& used : walk_and_exclude(as_written, derived, models).effective)
         unmodified->emplace(used.line, used.column);
     }
     return unmodified->contains({origin.line, origin.column});
@@ -183,14 +220,17 @@ void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoice
     const Origin origin = choices[0].key_origin.value_or(sweep.origin);
     const Setting& setting = all_settings()[index];
     if (!has_effect(origin))
-      refuse(origin, "{} has no effect on any cell: {}", setting.key, describe_condition(setting));
+      refuse(origin, "{} has no effect on any cell: {}", setting.key,
+             setting.is_of_new_models() && expansion.cells[0].find("model.pretrained") != nullptr
+                 ? "a pretrained model brings its own"
+                 : describe_condition(setting));
   });
 }
 
 std::vector<std::string> explain(const Sweep& sweep, const Expansion& expansion) {
   std::set<size_t> conditional;
   for_each_written(sweep, [&](size_t index, const std::vector<Choice>&) {
-    if (all_settings()[index].applies_when) conditional.insert(index);
+    if (!all_settings()[index].applies_when.empty()) conditional.insert(index);
   });
   std::vector<std::string> notes;
   for (const size_t index : conditional) {
@@ -207,12 +247,13 @@ std::vector<std::string> explain(const Sweep& sweep, const Expansion& expansion)
 
 }  // namespace
 
-Grid expand(const Sweep& sweep, DerivedChoices& derived) {
-  if (is_too_large(sweep, derived)) refuse_size(sweep);
-  Expansion expansion = walk_and_exclude(sweep, derived);
+Grid expand(const Sweep& sweep, DerivedChoices& derived, PretrainedModels& models) {
+  if (is_too_large(sweep, derived, models)) refuse_size(sweep);
+  Expansion expansion = walk_and_exclude(sweep, derived, models);
   if (expansion.cells.empty()) refuse(sweep.exclusions.at(0).origin, "exclude removes every cell");
-  for (const Cell& cell : expansion.cells) check_cell(cell);
-  check_effects(sweep, expansion, derived);
+  CellChecker checker;
+  for (const Cell& cell : expansion.cells) checker.check(cell);
+  check_effects(sweep, expansion, derived, models);
   std::vector<std::string> notes = explain(sweep, expansion);
   return {std::move(expansion.cells), std::move(notes)};
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "orchestrator/sweep/cell.h"
+#include "orchestrator/sweep/pretrained_models.h"
 #include "orchestrator/sweep/sweep_file.h"
 
 namespace ropewalk {
@@ -18,6 +18,6 @@ struct Grid {
 };
 
 // Refuses a grid that is too large, a bad cell, and a key or `exclude` entry that has no effect on any cell.
-Grid expand(const Sweep& sweep, DerivedChoices& derived);
+Grid expand(const Sweep& sweep, DerivedChoices& derived, PretrainedModels& models);
 
 }  // namespace ropewalk

@@ -8,7 +8,8 @@ namespace {
 Json one_value(const Setting& setting) {
   if (setting.type == ValueType::kWord) return {{"enum", setting.words}};
   if (setting.type == ValueType::kFlag) return {{"type", "boolean"}};
-  if (setting.type == ValueType::kPaths) return {{"type", "string"}};
+  if (setting.type == ValueType::kPaths || setting.type == ValueType::kText) return {{"type", "string"}};
+  if (setting.type == ValueType::kParameters) return {{"type", "object"}};
   // Some YAML readers take 1e4 or 500_000 for text.
   std::string pattern = "^([0-9][0-9_.]*([eE][-+]?[0-9]+)?";
   for (const std::string& word : setting.words) pattern += "|" + word;
@@ -37,6 +38,7 @@ Json sweep_json_schema() {
   top["exclude"] = one_or_list({{"type", "object"}});
   top["exclude"]["description"] = "Cells to leave out, each as a mapping of dotted keys to values.";
   for (const Setting& setting : all_settings()) {
+    if (setting.is_internal()) continue;
     Json value = one_value(setting);
     if (setting.is_list || setting.type == ValueType::kPaths) value = one_or_list(value);
     if (setting.stage != Stage::kResources) value = one_or_list(value);

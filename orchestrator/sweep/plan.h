@@ -51,6 +51,7 @@ ROPEWALK_JSON(PlannedCell, name, model, parameters, data, targets, config)
 // A row of `results`. Rows can share a job, as `factor: auto` and `factor: 4` do at four times the length.
 struct PlannedRow {
   int cell = 0;
+  // -1 for a pretrained model.
   int64_t seed = 0;
   int64_t length = 0;
   // 0 where there is none.
@@ -58,6 +59,15 @@ struct PlannedRow {
   int job = 0;
 };
 ROPEWALK_JSON(PlannedRow, cell, seed, length, factor, job)
+
+// What a sweep asks of its workers.
+struct Demand {
+  // How many its first jobs can use at once, and how many its widest job wants.
+  int parallel_workers = 1;
+  int widest_job = 1;
+  // The most that one of them needs.
+  double memory_bytes = 0;
+};
 
 // A sweep, expanded into its job graph. It no longer depends on the sweep file.
 struct Plan {

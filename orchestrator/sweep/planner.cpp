@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "orchestrator/sweep/cell_rules.h"
+#include "orchestrator/sweep/cell_text.h"
 #include "orchestrator/sweep/grid.h"
 #include "orchestrator/sweep/texts.h"
 #include "schema/model_cost.h"
@@ -13,70 +14,37 @@
 namespace ropewalk {
 namespace {
 
-// Paths count by their content, and these keys by what they resolve to.
-bool is_stand_in(const Setting& setting) {
-  return setting.type == ValueType::kPaths || setting.key == "train.batch_tokens" ||
-         setting.key == "eval.lengths" || setting.key == "eval.tasks";
-}
-
 bool is_hashed(const Setting& setting, const Choice& choice) {
-  return setting.stage != Stage::kResources && !is_stand_in(setting) &&
+  return setting.stage != Stage::kResources && !setting.is_stand_in && setting.key != "model.files" &&
          !(setting.default_is_unhashed && choice.value == setting.default_value);
-}
-
-// Spans the seeds, tasks and lengths of one cell.
-bool is_within_cell(const Setting& setting) {
-  return setting.key == "train.seed" || setting.key == "eval.lengths" || setting.key == "eval.tasks";
-}
-
-std::string short_label(const Cell& cell) {
-  std::string label = cell.value("position.encoding");
-  if (const Choice* base = cell.find("position.base")) label += " base " + to_label(base->value);
-  if (const Choice* factor = cell.find("extend.factor")) {
-    label += fmt::format(" {} {}{}", to_label(cell.value("extend.scaling")),
-                         factor->value.is_number() ? "x" : "", to_label(factor->value));
-  }
-  return label;
-}
-
-std::vector<std::string> varying_settings(const std::vector<Cell>& cells) {
-  std::vector<std::string> keys;
-  for (size_t index = 0; index < all_settings().size(); ++index) {
-    const Setting& setting = all_settings()[index];
-    if (is_within_cell(setting) || setting.key == "train.batch_tokens") continue;
-    const auto text_in = [&](const Cell& cell) {
-      return cell[index] == nullptr ? std::string_view() : cell[index]->json;
-    };
-    const bool varies =
-        std::ranges::any_of(cells, [&](const Cell& cell) { return text_in(cell) != text_in(cells[0]); });
-    // One that only follows another, as kv_heads follows heads, would add a column and no information.
-    const bool is_written = setting.key == "train.batch" || setting.key == "eval.tokens" ||
-                            std::ranges::any_of(cells, [&](const Cell& cell) {
-                              return cell[index] != nullptr && cell[index]->key_origin;
-                            });
-    if (varies && is_written) keys.push_back(setting.key);
-  }
-  return keys;
 }
 
 class Planner {
  public:
   Planner(const Sweep& sweep, Target target) : target_(std::move(target)), derived_(sweep.origin) {
     plan_ = {sweep.name, fs::absolute(sweep.path), sweep.text, sweep.overrides, target_.auto_precision};
-    Grid grid = expand(sweep, derived_);
+    const fs::path folder = fs::absolute(sweep.path).parent_path();
+    PretrainedModels models(folder, derived_);
+    Grid grid = expand(sweep, derived_, models);
     plan_.notes = std::move(grid.notes);
+    std::ranges::move(notes_on(grid.cells, models), std::back_inserter(plan_.notes));
     plan_.axes = varying_settings(grid.cells);
     plan_.resources.values = from_text(grid.cells[0].flat_json(
         [](const Setting& setting, const Choice&) { return setting.stage == Stage::kResources; }));
 
-    Texts texts(fs::absolute(sweep.path).parent_path());
+    Texts texts(folder, models, derived_);
     std::vector<Texts::Use> uses;
     uses.reserve(grid.cells.size());
-    for (const Cell& cell : grid.cells) uses.push_back(texts.use(cell));
+    for (Cell& cell : grid.cells) uses.push_back(texts.use(cell));
+    for (const Cell& cell : grid.cells) texts.check_options_are_used(cell);
     texts.compute_digests();
     plan_.corpora = std::move(texts.corpora);
     plan_.texts = std::move(texts.spans);
 
+    size_t most_jobs = 0;
+    for (const Cell& cell : grid.cells) most_jobs += 1 + cell.value("eval.lengths").size();
+    jobs_.reserve(most_jobs);
+    plan_.jobs.reserve(most_jobs);
     for (size_t index = 0; index < uses.size(); ++index) add(std::move(grid.cells[index]), uses[index]);
     add_notes();
   }
@@ -86,19 +54,23 @@ class Planner {
  private:
   void add(Cell cell, const Texts::Use& use) {
     if (cell.value("precision") == "auto") cell.set("precision", derived_.get(target_.auto_precision));
-    cell.set("eval.tokens", derived_.get(plan_.texts[use.eval].size() - 1));
-    const int model = add_training(cell, use.train);
-    const int cell_index = add_cell(cell, use);
-    const std::string label = fmt::format("{} seed {}", short_label(cell), cell.integer("train.seed"));
-    const Choice* factor = cell.find("extend.factor");
+    const bool is_new = use.weights < 0;
+    if (!is_new) {
+      cell.set("model.weights", derived_.get(plan_.texts[use.weights].digest));
+      cell.set("model.files", derived_.get(plan_.texts[use.weights]));
+    }
+    const ModelShape& shape = shape_of(cell);
+    const int model = is_new ? add_training(cell, shape, use.train) : -1;
+    const int cell_index = add_cell(cell, shape, use);
+    const int64_t seed = is_new ? cell.integer("train.seed") : -1;
+    const std::string label = short_label(cell) + (is_new ? fmt::format(" seed {}", seed) : "");
+    Cell resolved = cell;
+    resolved.set("eval.task", derived_.get("loss"));
     for (const int64_t length : cell.value("eval.lengths")) {
-      PlannedRow row{cell_index, cell.integer("train.seed"), length};
-      if (factor != nullptr) {
-        const double stretch = static_cast<double>(length) / cell.value("train.length").get<double>();
-        row.factor = factor->value == "auto" ? std::max(1.0, stretch) : factor->value.get<double>();
-        cell.set("extend.factor", derived_.get(row.factor));
-      }
-      row.job = add_evaluation(cell, model, use.eval, length, label);
+      PlannedRow row{cell_index, seed, length, factor_at(cell, length)};
+      if (row.factor > 0) resolved.set("extend.factor", derived_.get(row.factor));
+      resolved.set("eval.length", derived_.get(length));
+      row.job = add_evaluation(resolved, shape, model, use.eval, label);
       if (rows_.emplace(row.cell, row.job).second) {
         plan_.rows.push_back(row);
       } else {
@@ -118,51 +90,53 @@ class Planner {
     return {entry->second, is_new};
   }
 
-  static std::string settings_of(const Cell& cell, Stage stage, bool hashed_only) {
+  // Those of the stages from `first` to `last`.
+  static std::string settings_of(const Cell& cell, Stage first, Stage last, bool hashed_only) {
     return cell.flat_json([=](const Setting& setting, const Choice& choice) {
-      return setting.stage == stage && (hashed_only ? is_hashed(setting, choice) : !is_stand_in(setting));
+      return setting.stage >= first && setting.stage <= last &&
+             (hashed_only ? is_hashed(setting, choice) : !setting.is_stand_in);
     });
   }
 
-  int add_training(const Cell& cell, int text) {
-    const auto [index, is_new] = add_job(JobKind::kTrain, -1, settings_of(cell, Stage::kTrain, true), text);
+  int add_training(const Cell& cell, const ModelShape& shape, int text) {
+    const auto [index, is_new] =
+        add_job(JobKind::kTrain, -1, settings_of(cell, Stage::kTrain, Stage::kTrain, true), text);
     if (!is_new) return index;
     PlannedJob& job = plan_.jobs[index];
-    job.settings = settings_of(cell, Stage::kTrain, false);
-    Cell unscaled = cell;
-    unscaled.set("extend.factor", nullptr);
-    job.label = fmt::format("train {} seed {}", short_label(unscaled), cell.integer("train.seed"));
+    job.settings = settings_of(cell, Stage::kTrain, Stage::kTrain, false);
+    job.label = fmt::format("train {} seed {}", model_label(cell), cell.integer("train.seed"));
     const int64_t length = cell.integer("train.length");
     job.tokens =
         cell.value("train.steps").get<double>() * static_cast<double>(cell.integer("train.batch") * length);
-    job.disk_bytes = 4 * static_cast<double>(shape_of(cell).parameters());
-    estimate(job, cell, length, cell.integer("train.batch"));
+    job.disk_bytes = 4 * static_cast<double>(shape.parameters());
+    estimate(job, shape, length, cell.integer("train.batch"));
     training_tokens_.insert(job.tokens);
     return index;
   }
 
-  int add_evaluation(const Cell& cell, int model, int text, int64_t length, const std::string& label) {
-    const auto with_length = [&](bool hashed_only) {
-      return fmt::format(R"({{"eval.length":{},"eval.task":"loss",{})", length,
-                         settings_of(cell, Stage::kEval, hashed_only).substr(1));
-    };
-    const auto [index, is_new] = add_job(JobKind::kEval, model, with_length(true), text);
+  int add_evaluation(const Cell& cell, const ModelShape& shape, int model, int text,
+                     const std::string& label) {
+    // With no parent to hold the model's settings, it holds them itself.
+    const Stage first = model < 0 ? Stage::kTrain : Stage::kEval;
+    const auto [index, is_new] =
+        add_job(JobKind::kEval, model, settings_of(cell, first, Stage::kEval, true), text);
     if (!is_new) return index;
     PlannedJob& job = plan_.jobs[index];
-    job.settings = with_length(false);
+    const int64_t length = cell.integer("eval.length");
+    job.settings = settings_of(cell, first, Stage::kEval, false);
     job.label = fmt::format("eval {} at {}", label, length);
-    job.unsupported = why_unsupported(cell, length);
-    if (job.unsupported.empty()) {
+    if (shape.position_rows > 0 && length > shape.position_rows) {
+      job.unsupported = fmt::format("a learned table has no row past position {}", shape.position_rows - 1);
+    } else {
       job.tokens = cell.value("eval.tokens");
-      estimate(job, cell, length, cell.integer("eval.tokens") / length);
+      estimate(job, shape, length, cell.integer("eval.tokens") / length);
     }
     return index;
   }
 
-  void estimate(PlannedJob& job, const Cell& cell, int64_t length, int64_t sequences) {
-    const ModelShape& shape = shape_of(cell);
+  void estimate(PlannedJob& job, const ModelShape& shape, int64_t length, int64_t sequences) const {
     job.workers = static_cast<int>(std::min(plan_.resources.integer("resources.workers_per_job"), sequences));
-    job.flops = job.tokens * shape.flops_per_token(job.kind, length);
+    job.flops = job.tokens * flops_per_token(shape, job.kind, length);
     const auto peak = [&](const MemoryPlan& memory) {
       return peak_memory_bytes(shape, job.kind, length, memory, target_.on_gpu);
     };
@@ -172,31 +146,35 @@ class Planner {
     job.least_memory_bytes = std::min(job.memory_bytes, peak({.micro_batch = 1, .recompute = true}));
   }
 
-  int add_cell(const Cell& cell, const Texts::Use& use) {
+  int add_cell(const Cell& cell, const ModelShape& shape, const Texts::Use& use) {
     const std::string settings = cell.flat_json([](const Setting& setting, const Choice& choice) {
       return is_hashed(setting, choice) && !is_within_cell(setting);
     });
+    // Two names for one checkpoint share their jobs, but each keeps its rows.
+    const std::string& targets = plan_.texts[use.eval].digest;
     const std::string hash =
-        sha256(settings + plan_.texts[use.train].digest + plan_.texts[use.eval].digest).substr(0, 16);
+        sha256(settings + (use.train < 0 ? model_label(cell) : plan_.texts[use.train].digest) + targets)
+            .substr(0, 16);
     const auto [entry, is_new] = cells_.try_emplace(hash, plan_.cells.size());
     if (!is_new) return entry->second;
-    const ModelShape& shape = shape_of(cell);
     const Choice* separate = cell.find("data.eval");
     plan_.cells.push_back(
         {fmt::format("{} #{}", short_label(cell), hash),
-         fmt::format("dim{}-layers{}-heads{}-kv{}-ffn{}", shape.dim, shape.layers, shape.heads,
-                     shape.kv_heads, shape.ffn_dim),
+         use.train < 0 ? model_label(cell)
+                       : fmt::format("dim{}-layers{}-heads{}-kv{}-ffn{}", shape.dim, shape.layers,
+                                     shape.heads, shape.kv_heads, shape.ffn_dim),
          shape.parameters(), to_label(separate != nullptr ? separate->value : cell.value("data.train")),
-         plan_.texts[use.eval].digest, cell.nested_json([](const Setting& setting, const Choice&) {
-           return setting.stage != Stage::kResources && !is_within_cell(setting);
+         targets, cell.nested_json([](const Setting& setting, const Choice&) {
+           return setting.stage != Stage::kResources && !is_within_cell(setting) &&
+                  setting.key != "model.files";
          })});
     return entry->second;
   }
 
   const ModelShape& shape_of(const Cell& cell) {
-    std::string key = cell.flat_json([](const Setting& setting, const Choice&) {
-      return setting.key.starts_with("model.") || setting.key.starts_with("position.") ||
-             setting.key == "precision" || setting.key == "train.length";
+    const std::string key = cell.flat_json([](const Setting& setting, const Choice&) {
+      return setting.stage == Stage::kTrain && setting.key != "position.base" &&
+             (setting.key == "train.length" || !setting.key.starts_with("train."));
     });
     auto found = shapes_.find(key);
     if (found == shapes_.end()) found = shapes_.emplace(key, ModelShape(Settings{from_text(key)})).first;

@@ -15,11 +15,12 @@ bool is_section(const std::string& name) {
 }
 
 size_t setting_named(const std::string& key, const Origin& origin) {
-  if (const std::optional<size_t> index = find_setting(key)) return *index;
+  if (const std::optional<size_t> index = find_setting(key); index && !all_settings()[*index].is_internal())
+    return *index;
   std::vector<std::string> known = {"name", "exclude"};
   for (const Setting& setting : all_settings()) {
     if (!setting.section().empty() && key.find('.') == std::string::npos) known.push_back(setting.section());
-    known.push_back(setting.key);
+    if (!setting.is_internal()) known.push_back(setting.key);
   }
   refuse(origin, "unknown key '{}'. Did you mean '{}'?", key, nearest_spelling(key, known));
 }
@@ -54,7 +55,7 @@ void add_to_exclusion(Exclusion& exclusion, const std::string& key, const YamlNo
   Setting setting = all_settings()[index];
   if (setting.stage == Stage::kResources) refuse(entry.key_origin, "{} is no part of a cell", key);
   // Lengths and tasks are excluded one by one.
-  setting.is_list &= setting.type == ValueType::kPaths;
+  setting.is_list &= !key.starts_with("eval.");
   add_once(exclusion.values, index, parse_choices(setting, entry), entry);
 }
 
@@ -106,6 +107,8 @@ void apply(Sweep& sweep, const YamlNode& entry, bool is_override) {
   }
 }
 
+}  // namespace
+
 YamlNode parse_override(const std::string& argument) {
   const size_t equals = argument.find('=');
   if (equals == std::string::npos)
@@ -115,8 +118,6 @@ YamlNode parse_override(const std::string& argument) {
   entry.key_origin = entry.origin;
   return entry;
 }
-
-}  // namespace
 
 Sweep parse_sweep(const std::string& text, const fs::path& path, const std::vector<std::string>& overrides) {
   const YamlNode root = parse_yaml(text, path.string());

@@ -30,6 +30,9 @@ struct Sweep {
   std::vector<Exclusion> exclusions;
 };
 
+// KEY=VALUE as a mapping's entry.
+YamlNode parse_override(const std::string& argument);
+
 // Each override is KEY=VALUE, as given to --set. Throws InputError.
 Sweep parse_sweep(const std::string& text, const fs::path& path, const std::vector<std::string>& overrides);
 Sweep read_sweep(const fs::path& path, const std::vector<std::string>& overrides);

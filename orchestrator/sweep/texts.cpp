@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
+#include "orchestrator/sweep/cache.h"
 #include "orchestrator/sweep/corpus_files.h"
-#include "support/clock.h"
-#include "support/process.h"
 #include "support/sha256.h"
 
 namespace ropewalk {
@@ -12,98 +11,152 @@ namespace {
 
 constexpr int64_t kMaxWindows = 1'000'000;
 
-fs::path cache_folder() {
-  const fs::path home = environment_variable("HOME").value_or(".");
-  return fs::path(environment_variable("XDG_CACHE_HOME").value_or(home / ".cache")) / "ropewalk";
-}
-
-std::string cached_digest(const Corpus& corpus, const TextSpan& span) {
-  constexpr int64_t kWorthCaching = 4 << 20;
-  constexpr int64_t kWorthMentioning = 1 << 30;
-  if (span.size() < kWorthCaching) return digest_of(corpus, span.begin, span.end);
-  const fs::path entry =
-      cache_folder() / "digests" / fmt::format("{}-{}-{}", span.corpus, span.begin, span.end);
-  if (const std::optional<std::string> known = read_file(entry)) return *known;
-
-  // A second write within the same tick of the file system's clock would go unseen, so let that tick pass.
-  const double newest =
-      1e-9 *
-      static_cast<double>(std::ranges::max(corpus, {}, &CorpusFile::changed_nanoseconds).changed_nanoseconds);
-  sleep_seconds(std::clamp(newest + 1 - unix_seconds(), 0.0, 1.0));
-  if (span.size() > kWorthMentioning) fmt::print(stderr, "Hashing {} GiB of text, once\n", span.size() >> 30);
-  std::string digest = digest_of(corpus, span.begin, span.end);
-  for (const CorpusFile& file : corpus) {
-    if (CorpusFile::stat(file.path) != file) fail<InputError>("{} is being written to", file.path);
-  }
-  try {
-    fs::create_directories(entry.parent_path());
-    write_file(entry, digest);
-  } catch (const std::system_error& error) {
-    fmt::print(stderr, "The text will be hashed again next time: {}\n", error.what());
-  }
-  return digest;
-}
-
-// The part of the evaluation text that is scored.
-TextSpan scored_part(const Cell& cell, TextSpan text, const std::string& description) {
-  const Json& lengths = cell.value("eval.lengths");
-  const bool is_all = cell.value("eval.tokens") == "all";
-  const int64_t tokens =
-      is_all ? std::max<int64_t>(text.size() - 1, lengths.back()) : cell.integer("eval.tokens");
-  if (lengths.back() > tokens) {
-    refuse(cell.origin({"eval.lengths", "eval.tokens"}), "the length {} is above eval.tokens ({})",
-           to_label(lengths.back()), tokens);
-  }
-  if (text.size() <= tokens) {
-    refuse(cell.origin({"data.eval", "data.train"}),
-           "the corpus is too short: {} has {} tokens, and scoring {} takes one more. Give more text, or "
-           "lower {}",
-           description, text.size(), tokens, lengths.back() == tokens ? "eval.lengths" : "eval.tokens");
-  }
-  if (tokens / lengths.front().get<int64_t>() > kMaxWindows) {
-    refuse(cell.origin({"eval.tokens", "eval.lengths"}),
-           "{} tokens at length {} are more than {} windows: lower eval.tokens", tokens,
-           to_label(lengths.front()), kMaxWindows);
-  }
-  text.end = text.begin + tokens + 1;
-  return text;
+const char* name_of_text(const Cell& cell) {
+  return cell.find("data.eval") != nullptr ? "data.eval" : "the last 10% of data.train";
 }
 
 }  // namespace
 
-const TextSpan& Texts::whole(const Choice& paths) {
-  if (const auto known = wholes_.find(paths.json); known != wholes_.end()) return known->second;
-  Corpus corpus = find_corpus(paths, sweep_folder_);
-  TextSpan span{.corpus = sha256(to_binary(corpus)).substr(0, 32)};
-  for (const CorpusFile& file : corpus) span.end += file.size;
-  corpora[span.corpus] = std::move(corpus);
-  return wholes_[paths.json] = span;
-}
-
-int Texts::intern(const TextSpan& span) {
+int Texts::intern(const Corpus& files, const TextSpan& span) {
   const auto [entry, is_new] = indices_.try_emplace({span.corpus, span.begin, span.end}, spans.size());
-  if (is_new) spans.push_back(span);
+  if (is_new) {
+    spans.push_back(span);
+    corpora.try_emplace(span.corpus, files);
+  }
   return entry->second;
 }
 
-Texts::Use Texts::use(const Cell& cell) {
-  TextSpan train = whole(*cell.find("data.train"));
+Texts::Use Texts::use(Cell& cell) {
+  set_vocabulary(cell);
+  const Choice* trained = cell.find("data.train");
   const Choice* separate = cell.find("data.eval");
-  TextSpan eval = separate != nullptr ? whole(*separate) : train;
-  if (separate == nullptr) {
-    eval.begin = train.end = train.end * 9 / 10;
-  } else if (disjoint_.emplace(train.corpus, eval.corpus).second) {
-    if (const auto shared = find_shared_file(corpora.at(train.corpus), corpora.at(eval.corpus))) {
-      refuse(separate->origin, "{} is in data.eval and is also trained on", *shared);
+  const TokenSource& source = sources_.source(cell, separate != nullptr ? *separate : *trained);
+  TextSpan held_out = source.whole;
+  if (separate == nullptr) held_out.begin = held_out.end * 9 / 10;
+
+  Use use;
+  if (const PretrainedModel* model = models_.of(cell)) {
+    if (!weights_.contains(model))
+      weights_[model] = intern(model->weight_files, whole_span(model->weight_files));
+    use.weights = weights_[model];
+  } else {
+    const TokenSource& training = sources_.source(cell, *trained);
+    TextSpan span = training.whole;
+    if (separate == nullptr) {
+      span.end = held_out.begin;
+    } else if (disjoint_.emplace(&training, &source).second) {
+      if (const auto shared = find_shared_file(training.originals, source.originals))
+        refuse(separate->origin, "{} is in data.eval and is also trained on", *shared);
     }
+    if (span.size() <= cell.integer("train.length")) {
+      refuse(trained->origin, "the corpus is too short: it has {} tokens to train on, and train.length is {}",
+             span.size(), cell.integer("train.length"));
+    }
+    use.train = intern(training.files, span);
   }
-  if (train.size() <= cell.integer("train.length")) {
-    refuse(cell.origin({"data.train"}),
-           "the corpus is too short: it has {} tokens to train on, and train.length is {}", train.size(),
-           cell.integer("train.length"));
+
+  const Scored& scored = scored_part(cell, source, held_out);
+  use.eval = scored.span;
+  cell.set("eval.tokens", derived_.get(scored.tokens));
+  if (scored.segment > 0) cell.set("eval.segment", derived_.get(scored.segment));
+  if (scored.bytes > 0) cell.set("eval.bytes", derived_.get(scored.bytes));
+  return use;
+}
+
+void Texts::set_vocabulary(Cell& cell) {
+  const Tokenizer& tokenizer = sources_.tokenizer(cell);
+  if (tokenizer.bos >= 0) cell.set("data.bos", derived_.get(tokenizer.bos));
+  const PretrainedModel* model = models_.of(cell);
+  if (model == nullptr && !tokenizer.path.empty())
+    cell.set("data.vocabulary", derived_.get(tokenizer.vocabulary));
+  // Gemma 3's text models lack the row of one token that only images use, so only an id that is met is an
+  // error.
+  if (model != nullptr && tokenizer.vocabulary > model->config.architecture.vocabulary + 1) {
+    refuse(cell.origin({"data.tokenizer", "model.pretrained"}),
+           "the tokenizer has {} ids, and the model only {}", tokenizer.vocabulary,
+           model->config.architecture.vocabulary);
   }
-  return {intern(train),
-          intern(scored_part(cell, eval, separate != nullptr ? "data.eval" : "the last 10% of data.train"))};
+}
+
+const Texts::Scored& Texts::scored_part(const Cell& cell, const TokenSource& source, const TextSpan& text) {
+  const Json& lengths = cell.value("eval.lengths");
+  const Choice& within = *cell.find("eval.within_documents");
+  const std::tuple key(&source, text.begin,
+                       cell.find("eval.lengths")->json + cell.find("eval.tokens")->json + within.json);
+  if (const auto known = scored_.find(key); known != scored_.end()) return known->second;
+
+  if (cell.value("eval.tokens") != "all" && lengths.back() > cell.value("eval.tokens")) {
+    refuse(cell.origin({"eval.lengths", "eval.tokens"}), "the length {} is above eval.tokens ({})",
+           to_label(lengths.back()), cell.integer("eval.tokens"));
+  }
+  Scored scored =
+      within.value == true ? from_documents(cell, source, text) : from_beginning(cell, source, text);
+  if (scored.tokens / lengths.front().get<int64_t>() > kMaxWindows) {
+    refuse(cell.origin({"eval.tokens", "eval.lengths"}),
+           "{} tokens at length {} are more than {} windows: lower eval.tokens", scored.tokens,
+           to_label(lengths.front()), kMaxWindows);
+  }
+  if (const Tokenizer& tokenizer = sources_.tokenizer(cell); !tokenizer.path.empty()) {
+    const TextSpan& span = spans[scored.span];
+    const Json request = {{"step", "measure"},
+                          {"tokenizer", tokenizer.path},
+                          {"file", corpora.at(span.corpus)[0].path},
+                          {"token_bytes", span.token_bytes},
+                          {"begin", span.begin},
+                          {"end", span.end},
+                          {"segment", scored.segment > 0 ? scored.segment : scored.tokens}};
+    scored.bytes = prepare(request, "", cell.origin({"data.eval", "data.train"})).answer.at("bytes");
+  }
+  return scored_[key] = scored;
+}
+
+Texts::Scored Texts::from_beginning(const Cell& cell, const TokenSource& source, TextSpan text) {
+  const int64_t longest = cell.value("eval.lengths").back();
+  const int64_t tokens =
+      cell.value("eval.tokens") == "all" ? std::max(text.size() - 1, longest) : cell.integer("eval.tokens");
+  if (text.size() <= tokens) {
+    refuse(cell.origin({"data.eval", "data.train"}),
+           "the corpus is too short: {} has {} tokens, and scoring {} takes one more. Give more text, or "
+           "lower {}",
+           name_of_text(cell), text.size(), tokens, longest == tokens ? "eval.lengths" : "eval.tokens");
+  }
+  text.end = text.begin + tokens + 1;
+  return {intern(source.files, text), tokens};
+}
+
+// The beginnings of the documents are copied side by side into the cache.
+Texts::Scored Texts::from_documents(const Cell& cell, const TokenSource& source, const TextSpan& text) {
+  const int64_t longest = cell.value("eval.lengths").back();
+  const bool is_all = cell.value("eval.tokens") == "all";
+  const int64_t wanted = is_all ? 1 : cell.integer("eval.tokens") / longest;
+  const std::vector<int64_t> ends = source.document_ends();
+  std::vector<int64_t> starts;
+  for (int64_t start = 0; const int64_t end : ends) {
+    if (start >= text.begin && end - start > longest && (is_all || std::ssize(starts) < wanted))
+      starts.push_back(start);
+    start = end;
+  }
+  const Origin& origin = cell.origin({"eval.within_documents"});
+  if (ends.empty()) refuse(origin, "token shards don't say where their documents end");
+  if (std::ssize(starts) < wanted) {
+    refuse(origin,
+           "{} has {} documents of more than {} tokens, and {} are needed: lower eval.lengths, or set "
+           "eval.tokens to all",
+           name_of_text(cell), starts.size(), longest, wanted);
+  }
+  const fs::path path =
+      cache_folder() / "documents" / sha256(to_text({text.corpus, longest, starts})).substr(0, 32);
+  if (!fs::exists(path)) {
+    fs::create_directories(path.parent_path());
+    AtomicFile file(path);
+    for (const int64_t start : starts) {
+      read_span(source.files, {.begin = start, .end = start + longest + 1, .token_bytes = text.token_bytes},
+                [&](std::string_view bytes) { file.write(bytes); });
+    }
+    file.commit();
+  }
+  const Corpus files = {CorpusFile::stat(path)};
+  return {intern(files, whole_span(files, text.token_bytes)), std::ssize(starts) * longest, longest};
 }
 
 void Texts::compute_digests() {

@@ -6,39 +6,56 @@
 #include <tuple>
 #include <vector>
 
-#include "orchestrator/sweep/cell.h"
-#include "schema/corpus.h"
+#include "orchestrator/sweep/token_sources.h"
 
 namespace ropewalk {
 
-// Finds the text that each cell trains and is evaluated on. Nothing is hashed until compute_digests(), so a
-// mistake anywhere in the sweep is found at once, however large the corpus.
+// Finds the spans of text that each cell trains and is evaluated on. Nothing is hashed until
+// compute_digests(), so a mistake anywhere in the sweep is found at once, however large the corpus.
 class Texts {
  public:
-  explicit Texts(fs::path sweep_folder) : sweep_folder_(std::move(sweep_folder)) {}
+  Texts(const fs::path& sweep_folder, PretrainedModels& models, DerivedChoices& derived)
+      : sources_(sweep_folder, models), models_(models), derived_(derived) {}
 
+  // Indices into `spans`, or -1.
   struct Use {
-    // Indices into `spans`.
-    int train = 0;
-    int eval = 0;
+    int train = -1;
+    int eval = -1;
+    // A pretrained model's files.
+    int weights = -1;
   };
-  // Refuses text that is missing, too short, or both trained and evaluated on.
-  Use use(const Cell& cell);
+  // Also fills in the cell's settings that depend on its text. Refuses text that is missing, too short, or
+  // both trained and evaluated on.
+  Use use(Cell& cell);
+  void check_options_are_used(const Cell& cell) const { sources_.check_options_are_used(cell); }
 
-  // Digests of large spans are kept in the user's cache folder, by the size and times of their files.
   void compute_digests();
 
   std::map<std::string, Corpus> corpora;
   std::vector<TextSpan> spans;
 
  private:
-  const TextSpan& whole(const Choice& paths);
-  int intern(const TextSpan& span);
+  struct Scored {
+    int span = 0;
+    int64_t tokens = 0;
+    // Both 0 where they don't apply.
+    int64_t segment = 0;
+    int64_t bytes = 0;
+  };
 
-  fs::path sweep_folder_;
-  std::map<std::string, TextSpan> wholes_;
+  void set_vocabulary(Cell& cell);
+  const Scored& scored_part(const Cell& cell, const TokenSource& source, const TextSpan& text);
+  Scored from_beginning(const Cell& cell, const TokenSource& source, TextSpan text);
+  Scored from_documents(const Cell& cell, const TokenSource& source, const TextSpan& text);
+  int intern(const Corpus& files, const TextSpan& span);
+
+  TokenSources sources_;
+  PretrainedModels& models_;
+  DerivedChoices& derived_;
   std::map<std::tuple<std::string, int64_t, int64_t>, int> indices_;
-  std::set<std::pair<std::string, std::string>> disjoint_;
+  std::map<std::tuple<const TokenSource*, int64_t, std::string>, Scored> scored_;
+  std::map<const PretrainedModel*, int> weights_;
+  std::set<std::pair<const TokenSource*, const TokenSource*>> disjoint_;
 };
 
 }  // namespace ropewalk

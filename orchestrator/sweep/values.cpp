@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "orchestrator/sweep/spelling.h"
 
@@ -32,9 +33,37 @@ Choice parse_value(const Setting& setting, const YamlNode& node) {
     return {parse_scalar(setting, node), node.origin};
   if (node.kind != YamlKind::kList) return {Json::array({parse_scalar(setting, node)}), node.origin};
   if (node.children.empty()) refuse(node.origin, "{} is an empty list", setting.key);
-  std::set<Json> items;
-  for (const YamlNode& item : node.children) items.insert(parse_scalar(setting, item));
-  return {items, node.origin};
+  std::vector<Json> items;
+  items.reserve(node.children.size());
+  for (const YamlNode& item : node.children) items.push_back(parse_scalar(setting, item));
+  return {setting.type == ValueType::kNumber ? Json(items) : Json(std::set(items.begin(), items.end())),
+          node.origin};
+}
+
+// Every combination of the parameters' values.
+std::vector<Choice> parse_parameters(const Setting& setting, const YamlNode& node) {
+  constexpr size_t kMostCombinations = 100'000;
+  if (node.kind != YamlKind::kMapping || node.children.empty())
+    refuse(node.origin, "{} must be {}", setting.key, describe_values(setting));
+  std::vector<Json> combinations = {Json::object()};
+  for (const YamlNode& entry : node.children) {
+    const Setting number{.key = setting.key + "." + entry.text_of_key,
+                         .type = ValueType::kNumber,
+                         .minimum = -1e30,
+                         .maximum = 1e30};
+    const std::vector<Choice> values = parse_choices(number, entry);
+    if (combinations.size() * values.size() > kMostCombinations)
+      refuse(entry.origin, "{} has more than {} combinations", setting.key, kMostCombinations);
+    std::vector<Json> longer;
+    for (const Json& combination : combinations) {
+      for (const Choice& value : values) longer.emplace_back(combination)[entry.text_of_key] = value.value;
+    }
+    combinations = std::move(longer);
+  }
+  std::vector<Choice> choices;
+  choices.reserve(combinations.size());
+  for (Json& combination : combinations) choices.emplace_back(std::move(combination), node.origin);
+  return choices;
 }
 
 }  // namespace
@@ -58,14 +87,16 @@ Json parse_scalar(const Setting& setting, const YamlNode& node) {
            : node.kind == YamlKind::kMapping ? "a mapping"
                                              : "empty or null");
   }
-  const std::string word = lower_case(node.text);
+  std::string word = lower_case(node.text);
   if (std::ranges::count(setting.words, word) != 0) return word;
   switch (setting.type) {
     case ValueType::kInteger:
     case ValueType::kNumber:
       return parse_numeric(setting, node);
     case ValueType::kPaths:
-      return node.text;
+    case ValueType::kText:
+    case ValueType::kParameters:
+      return setting.canonical != nullptr ? setting.canonical(node.text) : node.text;
     case ValueType::kFlag:
       if (word == "true" || word == "yes" || word == "on") return true;
       if (word == "false" || word == "no" || word == "off") return false;
@@ -80,7 +111,13 @@ Json parse_scalar(const Setting& setting, const YamlNode& node) {
 std::vector<Choice> parse_choices(const Setting& setting, const YamlNode& node) {
   const bool holds_lists = std::ranges::count(node.children, YamlKind::kList, &YamlNode::kind) != 0;
   std::vector<Choice> choices;
-  if (node.kind != YamlKind::kList || node.children.empty() || (setting.is_list && !holds_lists)) {
+  if (setting.type == ValueType::kParameters) {
+    for (const YamlNode& mapping : node.kind == YamlKind::kList && !node.children.empty()
+                                       ? std::span(node.children)
+                                       : std::span(&node, 1)) {
+      std::ranges::move(parse_parameters(setting, mapping), std::back_inserter(choices));
+    }
+  } else if (node.kind != YamlKind::kList || node.children.empty() || (setting.is_list && !holds_lists)) {
     if (node.kind == YamlKind::kList && node.children.empty())
       refuse(node.origin, "{} is an empty list", setting.key);
     choices.push_back(parse_value(setting, node));
@@ -102,6 +139,10 @@ std::string describe_values(const Setting& setting) {
       return "true or false";
     case ValueType::kPaths:
       return "a path";
+    case ValueType::kText:
+      return words.empty() ? "text" : "text, or " + words;
+    case ValueType::kParameters:
+      return "a mapping of names to numbers";
     case ValueType::kInteger:
     case ValueType::kNumber:
       break;

@@ -71,6 +71,7 @@ class Expander {
       if (key.kind != YamlKind::kScalar) refuse(key.origin, "a key must be a word");
       YamlNode value = expand(pair.second, depth + 1);
       value.key = lower_case(key.text);
+      value.text_of_key = key.text;
       value.key_origin = key.origin;
       // yaml-cpp places an empty value at whatever follows it.
       if (value.kind == YamlKind::kNull) value.origin = key.origin;

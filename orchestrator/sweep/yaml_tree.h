@@ -37,6 +37,7 @@ struct YamlNode {
   std::vector<YamlNode> children;
   // Of a mapping's value.
   std::string key;
+  std::string text_of_key;
   Origin key_origin;
 };
 

@@ -60,6 +60,7 @@ function drawTraining(cells) {
   const traces = firstOfEach.map((cell) => ({
     name: plain(data.training[cell.model].label), mode: "lines",
     x: data.training[cell.model].step, y: data.training[cell.model].loss, ...style(cells.indexOf(cell)) }));
+  byId("training-section").hidden = traces.length === 0;
   draw("training", "training", traces, { height: 340, xaxis: axis("step"), yaxis: axis("loss of the batch (nats)") });
 }
 

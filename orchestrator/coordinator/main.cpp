@@ -1,8 +1,9 @@
-#include "orchestrator/cluster/coordinator.h"
+// MPI rank 0: connects the scheduler to the workers and the database, until the sweep is finished or stopped
+// or a worker is lost.
 
 #include <cmath>
 
-#include "orchestrator/cluster/monitor.h"
+#include "orchestrator/coordinator/monitor.h"
 #include "orchestrator/store/requests.h"
 #include "support/clock.h"
 #include "support/mpi/network.h"
@@ -196,21 +197,27 @@ class Coordinator {
   Every ping_timer_{lease_seconds_ / 8};
 };
 
-}  // namespace
-
-int coordinate(const RunFolder& folder, int64_t sweep, const std::string& launch, double lease_seconds) try {
-  die_with_parent();
-  catch_signal(SIGUSR1);
+bool coordinate(const RunFolder& folder, int64_t sweep, const std::string& launch, double lease_seconds) {
   // Before MPI starts, so that no worker's lease runs while a large database is copied.
-  std::optional<Store> store(std::in_place, folder, lease_seconds);
+  auto store = std::make_unique<Store>(folder, lease_seconds);
   Network network;
   const bool is_whole = Coordinator(network, *store, folder, sweep, launch, lease_seconds).run();
   store.reset();
   if (is_whole) network.finalize();
-  return is_whole ? 0 : 1;
-} catch (const std::exception& error) {
-  tell(kFatalPrefix, error.what());
-  return 1;
+  return is_whole;
 }
 
+}  // namespace
 }  // namespace ropewalk
+
+int main(int argc, char** argv) try {
+  using namespace ropewalk;
+  die_with_parent();
+  catch_signal(SIGUSR1);
+  if (argc != 5)
+    fail("`ropewalk run` starts this program, as: ropewalk-coordinator FOLDER SWEEP LAUNCH LEASE_SECONDS");
+  return coordinate(RunFolder(argv[1]), std::stoll(argv[2]), argv[3], std::stod(argv[4])) ? 0 : 1;
+} catch (const std::exception& error) {
+  ropewalk::tell(ropewalk::kFatalPrefix, error.what());
+  return 1;
+}

@@ -1,4 +1,4 @@
-#include "orchestrator/cluster/monitor.h"
+#include "orchestrator/coordinator/monitor.h"
 
 #include <algorithm>
 

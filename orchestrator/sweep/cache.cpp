@@ -1,0 +1,128 @@
+#include "orchestrator/sweep/cache.h"
+
+#include <algorithm>
+#include <regex>
+
+#include "orchestrator/embedded.h"
+#include "support/build_info.h"
+#include "support/clock.h"
+#include "support/process.h"
+#include "support/sha256.h"
+
+namespace ropewalk {
+namespace {
+
+std::string python() {
+  // A package may lie on a host that lacks the Python it was built with.
+  return environment_variable("ROPEWALK_PYTHON").value_or(fs::exists(kPython) ? kPython : "python3");
+}
+
+void run_step(const Json& request, const fs::path& entry, const Origin& origin) {
+  constexpr double kLongestSeconds = 30 * 86400;
+  constexpr std::string_view kFailure = "failed: ";
+  fs::create_directories(entry.parent_path());
+  const ScratchFolder partial(entry.parent_path());
+  write_file(partial.path / "request.json", to_text(request));
+  const CommandResult result =
+      run_command({{python(), shared_folder() / "prepare.py", partial.path / "request.json", partial.path},
+                   {{"HF_HUB_DISABLE_PROGRESS_BARS", "1"}}},
+                  kLongestSeconds);
+  if (!result.succeeded) {
+    const size_t at = result.output.rfind("\n" + std::string(kFailure));
+    std::string reason = result.output.substr(at == std::string::npos ? 0 : at + 1);
+    if (reason.starts_with(kFailure)) reason.erase(0, kFailure.size());
+    refuse(origin, "{}", reason.substr(0, reason.find_last_not_of('\n') + 1));
+  }
+  for (const fs::directory_entry& written : fs::recursive_directory_iterator(partial.path))
+    sync_path(written);
+  // If another process got there first, its result is the same.
+  std::error_code exists_already;
+  fs::rename(partial.path, entry, exists_already);
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  const fs::path home = environment_variable("HOME").value_or(".");
+  return fs::absolute(environment_variable("XDG_CACHE_HOME").value_or(home / ".cache")) / "ropewalk";
+}
+
+std::string corpus_key(const Corpus& corpus) { return sha256(to_binary(corpus)).substr(0, 32); }
+
+TextSpan whole_span(const Corpus& corpus, int64_t token_bytes) {
+  TextSpan span{.corpus = corpus_key(corpus), .token_bytes = token_bytes};
+  for (const CorpusFile& file : corpus) span.end += file.size / token_bytes;
+  return span;
+}
+
+std::string cached_digest(const Corpus& corpus, const TextSpan& span) {
+  constexpr int64_t kWorthCaching = 4 << 20;
+  constexpr int64_t kWorthMentioning = 1 << 30;
+  if (span.size() * span.token_bytes < kWorthCaching) return digest_of(corpus, span);
+  const fs::path entry =
+      cache_folder() / "digests" / fmt::format("{}-{}-{}", span.corpus, span.begin, span.end);
+  if (const std::optional<std::string> known = read_file(entry)) return *known;
+
+  // A second write within the same tick of the file system's clock would go unseen, so let that tick pass.
+  const double newest =
+      1e-9 *
+      static_cast<double>(std::ranges::max(corpus, {}, &CorpusFile::changed_nanoseconds).changed_nanoseconds);
+  sleep_seconds(std::clamp(newest + 1 - unix_seconds(), 0.0, 1.0));
+  if (span.size() > kWorthMentioning) fmt::print(stderr, "Hashing {} GiB, once\n", span.size() >> 30);
+  std::string digest = digest_of(corpus, span);
+  for (const CorpusFile& file : corpus) {
+    if (CorpusFile::stat(file.path) != file) fail<InputError>("{} is being written to", file.path);
+  }
+  try {
+    fs::create_directories(entry.parent_path());
+    write_file(entry, digest);
+  } catch (const std::system_error& error) {
+    fmt::print(stderr, "The text will be hashed again next time: {}\n", error.what());
+  }
+  return digest;
+}
+
+Prepared prepare(const Json& request, const std::string& doing, const Origin& origin) {
+  // Raise it when a step of prepare.py comes to give another result.
+  constexpr int kVersionOfSteps = 1;
+  const fs::path entry =
+      cache_folder() / "prepared" / sha256(to_text({kVersionOfSteps, request})).substr(0, 32);
+  if (!fs::exists(entry)) {
+    if (!doing.empty()) fmt::print(stderr, "{}\n", doing);
+    run_step(request, entry, origin);
+  }
+  return {entry, from_text(read_file(entry / "answer.json").value_or(""))};
+}
+
+fs::path local_or_hub(const std::string& name, const fs::path& relative_to, bool weights,
+                      const Origin& origin) {
+  static const std::regex hub_id(R"(\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?)");
+  fs::path path = absolute_path(name, relative_to);
+  if (fs::exists(path)) return path;
+  if (name.size() > 300 || !std::regex_match(name, hub_id))
+    refuse(origin, "there is nothing at {}", path.string());
+  const auto fetch = [&] {
+    return prepare({{"step", "fetch"}, {"id", name}, {"weights", weights}},
+                   fmt::format("There is no {}. Fetching {} from the hub", path.string(), name), origin);
+  };
+  // Hugging Face's own cache may have been cleared since.
+  if (const Prepared fetched = fetch(); !fs::exists(fetched.answer.at("path").get<std::string>()))
+    fs::remove_all(fetched.folder);
+  return fetch().answer.at("path").get<std::string>();
+}
+
+fs::path absolute_path(const std::string& written, const fs::path& relative_to) {
+  const std::optional<std::string> home = environment_variable("HOME");
+  fs::path result;
+  for (const fs::path& part :
+       home&& written.starts_with("~/") ? fs::path(*home + written.substr(1)) : relative_to / written) {
+    if (part == "..") {
+      result = fs::weakly_canonical(result).parent_path();
+    } else if (part != "." && !part.empty()) {
+      result /= part;
+    }
+  }
+  return result;
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,94 @@
+#include "orchestrator/sweep/cell_text.h"
+
+#include <algorithm>
+#include <set>
+
+namespace ropewalk {
+namespace {
+
+void note_pretrained(const Cell& cell, const PretrainedModel& model, std::set<std::string>& notes) {
+  const std::string name = model_label(cell);
+  const bool is_given = cell.find("model.trained_length") != nullptr;
+  notes.insert(fmt::format("{} has a trained length of {}, from {}", name, cell.integer("train.length"),
+                           is_given ? "model.trained_length" : "its config's " + model.config.length_source));
+  const Json& published = model.config.architecture.global_scaling;
+  if (!published.empty() && cell.value("extend.scaling") != "none") {
+    notes.insert(fmt::format(
+        "{} replaces the scaling that {} was published with ({} x{})", to_label(cell.value("extend.scaling")),
+        name, to_label(published.at("extend.scaling")), to_label(published.at("extend.factor"))));
+  }
+}
+
+void note_window(const Cell& cell, const char* key, std::set<std::string>& notes) {
+  if (cell.find(key) == nullptr) return;
+  const int64_t window = cell.integer(key);
+  if (window >= cell.value("eval.lengths").back()) {
+    notes.insert(fmt::format("{} ({}) never binds in evaluation: the longest length is {}", key, window,
+                             to_label(cell.value("eval.lengths").back())));
+  }
+  if (std::string_view(key).starts_with("position") && cell.find("train.steps") != nullptr &&
+      window >= cell.integer("train.length")) {
+    notes.insert(fmt::format("{} ({}) never binds in training: train.length is {}", key, window,
+                             cell.integer("train.length")));
+  }
+}
+
+}  // namespace
+
+std::string model_label(const Cell& cell) {
+  if (const Choice* name = cell.find("model.pretrained")) return name->value;
+  const Choice* base = cell.find("position.base");
+  return to_label(cell.value("position.encoding")) +
+         (base != nullptr ? " base " + to_label(base->value) : "");
+}
+
+std::string short_label(const Cell& cell) {
+  std::string label = model_label(cell);
+  if (const Choice* base = cell.find("extend.base")) label += " to base " + to_label(base->value);
+  for (const char* key : {"extend.scaling", "extend.attention"}) {
+    if (const Choice* word = cell.find(key);
+        word != nullptr && word->value != "none" && word->value != "full")
+      label += " " + to_label(word->value);
+  }
+  if (const Choice* factor = cell.find("extend.factor"))
+    label += (factor->value.is_number() ? " x" : " ") + to_label(factor->value);
+  return label;
+}
+
+bool is_within_cell(const Setting& setting) {
+  return setting.key == "train.seed" || setting.key.starts_with("eval.length") ||
+         setting.key.starts_with("eval.task");
+}
+
+std::vector<std::string> varying_settings(const std::vector<Cell>& cells) {
+  std::vector<std::string> keys;
+  for (size_t index = 0; index < all_settings().size(); ++index) {
+    const Setting& setting = all_settings()[index];
+    if (is_within_cell(setting) || setting.is_internal() || setting.key == "model.trained_length" ||
+        setting.key == "train.batch_tokens")
+      continue;
+    const auto text_in = [&](const Cell& cell) {
+      return cell[index] == nullptr ? std::string_view() : std::string_view(cell[index]->json);
+    };
+    const bool varies =
+        std::ranges::any_of(cells, [&](const Cell& cell) { return text_in(cell) != text_in(cells[0]); });
+    // One that only follows another, as kv_heads follows heads, would add a column and no information.
+    const bool is_written = setting.key == "train.batch" || setting.key == "eval.tokens" ||
+                            std::ranges::any_of(cells, [&](const Cell& cell) {
+                              return cell[index] != nullptr && cell[index]->key_origin;
+                            });
+    if (varies && is_written) keys.push_back(setting.key);
+  }
+  return keys;
+}
+
+std::vector<std::string> notes_on(const std::vector<Cell>& cells, PretrainedModels& models) {
+  std::set<std::string> notes;
+  for (const Cell& cell : cells) {
+    if (const PretrainedModel* model = models.of(cell)) note_pretrained(cell, *model, notes);
+    for (const char* key : {"position.window", "extend.window"}) note_window(cell, key, notes);
+  }
+  return {notes.begin(), notes.end()};
+}
+
+}  // namespace ropewalk

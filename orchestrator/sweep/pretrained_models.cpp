@@ -1,0 +1,121 @@
+#include "orchestrator/sweep/pretrained_models.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "orchestrator/sweep/cache.h"
+#include "schema/checkpoint_layout.h"
+#include "schema/safetensors.h"
+
+namespace ropewalk {
+namespace {
+
+// Puts the file's name in front of whatever is wrong with it.
+template <typename Read>
+auto blaming(const fs::path& file, const Read& read) try {
+  if (!fs::is_regular_file(file) || fs::is_empty(file)) fail<InputError>("it is missing or empty");
+  return read();
+} catch (const std::exception& error) {
+  fail<InputError>("{}: {}", file.string(), error.what());
+}
+
+Json read_json_file(const fs::path& file) {
+  constexpr uintmax_t kMaxBytes = 16 << 20;
+  if (fs::file_size(file) > kMaxBytes) fail<InputError>("it is larger than 16 MiB");
+  return from_text(read_file(file).value_or(""));
+}
+
+std::set<fs::path> find_weight_files(const fs::path& folder) {
+  if (fs::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
+  const fs::path index = folder / "model.safetensors.index.json";
+  if (!fs::exists(index))
+    fail<InputError>("{} has no model.safetensors. Pickled weights (.bin, .pt) are never loaded",
+                     folder.string());
+  return blaming(index, [&] {
+    std::set<fs::path> files;
+    const Json shards = read_json_file(index).at("weight_map");
+    for (const fs::path name : shards) {
+      if (name != name.filename()) fail<InputError>("the shard {} lies outside its folder", name.string());
+      files.insert(folder / name);
+    }
+    return files;
+  });
+}
+
+// Masks and frequencies that older releases of transformers saved beside the weights.
+bool is_saved_buffer(const std::string& name) {
+  return std::ranges::any_of(
+      std::array{".attn.bias", ".attention.bias", ".masked_bias", "rotary_emb.inv_freq"},
+      [&](const char* ending) { return name.ends_with(ending); });
+}
+
+// Only their types and shapes are used, since the files are no longer mapped.
+using Inventory = std::map<std::string, StoredTensor>;
+
+void check_tensors(Inventory stored, const ModelShape& shape) {
+  for (const TensorRule& rule : tensor_rules(shape)) {
+    for (const auto& [name, expected] : rule.sources) {
+      const auto node = stored.extract(name);
+      if (node.empty()) fail<InputError>("the tensor {} is missing", name);
+      const StoredTensor& tensor = node.mapped();
+      if (tensor.shape != expected)
+        fail<InputError>("the tensor {} has the shape {}, and config.json implies {}", name, tensor.shape,
+                         expected);
+      if (tensor.type != "F32" && tensor.type != "F16" && tensor.type != "BF16")
+        fail<InputError>("the tensor {} has the type {}", name, tensor.type);
+    }
+  }
+  for (const auto& [name, tensor] : stored) {
+    if (!is_saved_buffer(name))
+      fail<InputError>("the tensor {} is left over: config.json has no place for it", name);
+  }
+}
+
+PretrainedModel open_checkpoint(const fs::path& folder) {
+  const fs::path config = folder / "config.json";
+  PretrainedModel model{folder,
+                        blaming(config, [&] { return read_checkpoint_config(read_json_file(config)); })};
+  Inventory stored;
+  for (const fs::path& file : find_weight_files(folder)) {
+    blaming(file, [&] {
+      Inventory own = Safetensors(MappedFile(file).bytes()).tensors;
+      stored.merge(own);
+      if (!own.empty()) fail<InputError>("the tensor {} is in another shard too", own.begin()->first);
+    });
+    model.weight_files.push_back(CorpusFile::stat(file));
+  }
+
+  Architecture& architecture = model.config.architecture;
+  const std::string embedding = embedding_tensor(architecture.family);
+  for (const char* prefix : {"model.", "transformer.", "gpt_neox."}) {
+    if (stored.contains(prefix + embedding)) architecture.prefix = prefix;
+  }
+  // Some tied checkpoints store the head all the same.
+  architecture.is_tied &= !stored.contains(head_tensor(architecture.family));
+  model.config.settings.values["model.architecture"] = compact_json(architecture);
+  Settings sized = model.config.settings;
+  sized.values["precision"] = "fp32";
+  check_tensors(std::move(stored), ModelShape(sized));
+  return model;
+}
+
+}  // namespace
+
+const PretrainedModel& PretrainedModels::operator[](const Choice& name) {
+  if (const auto known = models_.find(name.json); known != models_.end()) return known->second;
+  const fs::path folder = local_or_hub(name.value, sweep_folder_, /*weights=*/true, name.origin);
+  try {
+    PretrainedModel model = open_checkpoint(folder);
+    for (const auto& [key, value] : model.config.settings.values.items())
+      model.settings.set(key, derived_.get(value));
+    if (const auto length = model.config.trained_length)
+      model.settings.set("train.length", derived_.get(*length));
+    return models_.emplace(name.json, std::move(model)).first->second;
+  } catch (const InputError& error) {
+    refuse(name.origin, "{}: {}", to_label(name.value), error.what());
+  }
+}
+
+}  // namespace ropewalk
