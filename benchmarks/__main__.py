@@ -4,12 +4,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import orchestration, reference
+from benchmarks import long_context, orchestration, reference
 from benchmarks.timing import Bench
 
 BENCHMARKS = {
     "reference": reference.against_peer,
     "orchestration": orchestration.cost_per_job,
+    "memory": long_context.memory,
+    "pretrained": long_context.pretrained,
     "simulation": orchestration.simulation,
     "faults": orchestration.hundred_faults,
 }

@@ -2,11 +2,11 @@
 name: quickstart
 data:
   train: ../build/share/ropewalk/cmake-manual   # 3.5 MB of real text that comes with CMake
-model: {dim: 64, layers: 3, heads: 2}
+model: {dim: 64, layers: 3, heads: 4}
 position:
   encoding: [none, learned, sinusoidal, rope, alibi]
   base: [1e4, 5e5]
-train: {length: 64, steps: 600, batch: 32, lr: 5e-3}
+train: {length: 64, steps: 500, batch: 32, lr: 5e-3}
 extend:
   scaling: [none, linear, ntk, yarn]
   factor: [2, 4]

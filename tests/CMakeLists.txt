@@ -25,5 +25,5 @@ target_compile_options(scripted-engine PRIVATE -O1)
 target_compile_options(scheduler-simulation PRIVATE -O1)
 add_test(NAME scheduler-simulation COMMAND scheduler-simulation 256 25000 1 2 3 4 5 6)
 
-add_test(NAME end-to-end COMMAND python3 -m pytest --numprocesses=2 -q -rs --durations=8 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME end-to-end COMMAND python3 -m pytest --numprocesses=2 --dist=loadgroup -q -rs --durations=8 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(end-to-end PROPERTIES ENVIRONMENT ROPEWALK_BUILD=${CMAKE_BINARY_DIR} TIMEOUT 3000)

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import shlex
 import sqlite3
 import subprocess
 import time
 from pathlib import Path
 
+import numpy
 import psutil
 import pytest
 
@@ -44,6 +46,18 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.03)
     return value
+
+
+def probe(path, settings, text, length, gain):
+    """The engine's initial weights, with the matrices multiplied by `gain`, and its losses and gradients on `text`."""
+    from safetensors.torch import load_file
+
+    settings = settings | {"precision": "fp32", "train.seed": 0, "eval.length": length, "gain": gain}
+    subprocess.run([BUILD / "tests/gradient-probe", json.dumps(settings), text, path / "probe"], check=True)
+    tensors = load_file(path / "probe")
+    losses = tensors.pop("losses")
+    gradients = {name.removeprefix("gradient."): tensors.pop(name) for name in list(tensors) if "gradient." in name}
+    return tensors, losses, gradients
 
 
 class Project:
@@ -113,6 +127,26 @@ class Project:
 
         return wait_for(under_way)
 
+    def use_hub(self, model):
+        """Shares Hugging Face's cache with the tests' own transformers."""
+        from huggingface_hub import constants, hf_hub_download
+
+        try:
+            hf_hub_download(model, "config.json")
+        except OSError:
+            pytest.skip(f"{model} can't be downloaded")
+        self.env["HF_HOME"] = constants.HF_HOME
+
+    def wrap_engine(self, line):
+        wrapper = self.path / "engine.sh"
+        wrapper.write_text(f'#!/bin/bash\n{line}\nexec {shlex.quote(str(BUILD / "bin/ropewalk-engine"))} "$@"\n')
+        wrapper.chmod(0o755)
+        self.env["ROPEWALK_ENGINE"] = str(wrapper)
+
+    def prepared_tokens(self, kind):
+        (path,) = self.path.glob(".cache/ropewalk/prepared/*/tokens")
+        return numpy.fromfile(path, kind).tolist()
+
     def logs(self):
         return "".join(path.read_text() for path in sorted((self.folder / "logs").glob("*.log")))
 
@@ -126,8 +160,5 @@ class Project:
 
 
 def role_of(process):
-    command = process.cmdline()
-    name = Path(command[0]).name
-    if name == "ropewalk":
-        return "coordinator" if command[1] == "coordinate" else "supervisor"
-    return {"prterun": "mpirun", "ropewalk-worker": "worker", "ropewalk-engine": "engine"}.get(name, name)
+    name = Path(process.cmdline()[0]).name
+    return {"prterun": "mpirun", "ropewalk": "supervisor"}.get(name, name.removeprefix("ropewalk-"))

@@ -1,13 +1,11 @@
 """The engine's numbers against the PyTorch peer's."""
 
 import argparse
-import json
 import math
-import subprocess
 
 import pytest
 import torch
-from harness import BUILD, real_text
+from harness import probe, real_text
 from safetensors.torch import load_file
 
 from benchmarks.peer import torch_sweep
@@ -28,15 +26,15 @@ def peer_model(encoding, weights, **recipe):
     return model
 
 
-def probe(path, encoding, text, length, gain, **extend):
+def engine(path, encoding, text, length, gain, **extend):
     settings = {f"model.{key}": value for key, value in SIZES.items()} | {f"extend.{k}": v for k, v in extend.items()}
-    settings |= {"precision": "fp32", "position.encoding": encoding, "position.base": 1e4, "gain": gain}
-    settings |= {"train.length": LENGTH, "train.seed": 0, "eval.length": length}
-    subprocess.run([BUILD / "tests/gradient-probe", json.dumps(settings), text, path / "probe"], check=True)
-    tensors = load_file(path / "probe")
-    losses = tensors.pop("losses")
-    gradients = {name.removeprefix("gradient."): tensors.pop(name) for name in list(tensors) if "gradient." in name}
-    return tensors, losses, gradients
+    return probe(
+        path,
+        settings | {"position.encoding": encoding, "position.base": 1e4, "train.length": LENGTH},
+        text,
+        length,
+        gain,
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +45,7 @@ def probe(path, encoding, text, length, gain, **extend):
 def test_loss_and_gradients(tmp_path, encoding, scaling):
     length = LENGTH if encoding == "learned" else 50
     text = real_text()[5000 : 5000 + 3 * (length + 1)]
-    weights, losses, gradients = probe(tmp_path, encoding, text, length, gain=10, scaling=scaling, factor=4)
+    weights, losses, gradients = engine(tmp_path, encoding, text, length, gain=10, scaling=scaling, factor=4)
     model = peer_model(encoding, weights)
     expected = model(torch.tensor(list(text)).view(3, -1), **model.positions(length, scaling, 4))
     expected.mean().backward()
@@ -64,7 +62,7 @@ def test_training_follows_the_peers_recipe(project):
     project.write(data={"train": "window.txt", "eval": "text.txt"}, model=SIZES, train=recipe)
     project.run()
 
-    model = peer_model("rope", probe(project.path, "rope", window, LENGTH, gain=1)[0], **recipe)
+    model = peer_model("rope", engine(project.path, "rope", window, LENGTH, gain=1)[0], **recipe)
     report = torch_sweep.train(model, torch.tensor([*window, 0]), model.a)
     assert project.value("SELECT loss FROM training WHERE step = 12") == pytest.approx(report["train_loss"], abs=1e-4)
     for name, tensor in load_file(next((project.folder / "checkpoints").iterdir())).items():

@@ -40,7 +40,14 @@ def test_the_generated_files_are_current(project):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda path: path.name)
 def test_experiments_pass_plan_and_the_schema(project, path):
     jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
+    if "pretrained" in path.name:
+        project.use_hub(yaml.safe_load(path.read_text())["model"]["pretrained"])
     assert project.json("plan", str(path))["to_run"] > 0
+
+
+def test_the_formulas_example(project):
+    (project.path / "sweep.yaml").write_text(blocks("methods.md", "yaml")[0])
+    assert project.json("plan", "sweep.yaml", "--set", "data.train=text.txt", "--set", "eval.tokens=512")["cells"] == 5
 
 
 def test_the_sweep_pages_example(project):

@@ -4,7 +4,6 @@ import contextlib
 import os
 import random
 import re
-import shlex
 import signal
 import subprocess
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import BUILD, Project, wait_for
+from harness import Project, wait_for
 
 SLOW = {"train": {"steps": 1500, "seed": [0, 1]}, "resources": {"checkpoint_seconds": 0.2, "lease_seconds": 6}}
 RUN = ("run", "sweep.yaml", "--workers", "2")
@@ -96,8 +95,9 @@ def test_random_kills_and_stops(project):
 
 def test_a_second_run_is_refused_by_name_and_usr1_and_cancel_save(project):
     project.write(train={"steps": 1_000_000})
-    run = project.start(*RUN)
+    run = project.start(*RUN, prefix=["nohup"])
     project.wait_until_training()
+    run.send_signal(signal.SIGHUP)
     owner = project.processes("coordinator")[0].pid
     assert f"in use by process {owner} on" in project.run(status=2).stderr
     assert "in use" in project.ropewalk("clean", status=2).stderr
@@ -220,16 +220,9 @@ def assert_halved(project, reason):
         assert limited[2] == pytest.approx(roomy[2], abs=1e-5)
 
 
-def wrap_engine(project, line):
-    wrapper = project.path / "engine.sh"
-    wrapper.write_text(f'#!/bin/bash\n{line}\nexec {shlex.quote(str(BUILD / "bin/ropewalk-engine"))} "$@"\n')
-    wrapper.chmod(0o755)
-    project.env["ROPEWALK_ENGINE"] = str(wrapper)
-
-
 def test_an_allocation_error_halves_the_micro_batch(project):
     project.write(**HUNGRY)
-    wrap_engine(project, "ulimit -d 700000")
+    project.wrap_engine("ulimit -d 700000")
     assert_halved(project, "allocate memory")
 
 
@@ -244,7 +237,7 @@ def test_an_out_of_memory_kill_halves_the_micro_batch(project):
         with open(f"{group}/memory.limit_in_bytes", "w") as limit:
             limit.write("600M")
         project.write(**HUNGRY)
-        wrap_engine(project, f"echo $PPID > {group}/cgroup.procs; echo $$ > {group}/cgroup.procs")
+        project.wrap_engine(f"echo $PPID > {group}/cgroup.procs; echo $$ > {group}/cgroup.procs")
         assert_halved(project, "the kernel killed the engine for want of memory")
     finally:
         os.rmdir(group)

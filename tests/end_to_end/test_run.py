@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from harness import BUILD, TINY, real_text, wait_for
+from harness import BUILD, real_text, wait_for
 
 CELL = "sweep job train_job cell model parameters encoding base scaling factor finetune_steps finetune_length seed"
 CELL += " train_length data config"
@@ -62,55 +62,6 @@ def test_only_what_is_new_runs(scripted):
         "run", "sweep.yaml", "--out", "runs/tiny", "--set", "name=b", "--set", "data.train=moved.txt"
     )
     assert project.sql("SELECT sweep, max(attempts) FROM jobs GROUP BY 1") == [("b", 1), ("tiny", 1)]
-
-
-def test_every_setting_changes_the_result(project):
-    (project.path / "other.txt").write_bytes(real_text()[::-1])
-    changes = {
-        "precision": ["bf16"],
-        "data.train": ["other.txt"],
-        "data.eval": ["other.txt"],
-        "model.dim": [24],
-        "model.layers": [2],
-        "model.heads": [4],
-        "model.kv_heads": [1],
-        "model.ffn_dim": [32],
-        "position.encoding": ["none", "learned", "sinusoidal", "alibi"],
-        "position.base": [100],
-        "train.length": [24],
-        "train.steps": [9],
-        "train.batch": [5],
-        "train.batch_tokens": [96],
-        "train.lr": [0.01],
-        "train.warmup": [0],
-        "train.weight_decay": [1],
-        "train.clip": [100],
-        "train.seed": [1],
-        "extend.scaling": ["none", "linear", "ntk"],
-        "extend.factor": [3, "auto"],
-        "eval.lengths": [15],
-        "eval.tokens": [400, "all"],
-    }
-    settings = project.json("settings")
-    has_choice = {row["key"] for row in settings if row["values"].split(",")[0] != row["default"]}
-    assert set(changes) == {key for key in has_choice if not key.startswith("resources.")}
-
-    base = {f"{name}.{key}": value for name in ("data", "model", "train") for key, value in TINY[name].items()}
-    base |= {"precision": "fp32", "extend.scaling": "yarn", "extend.factor": 2, "eval.lengths": 16, "eval.tokens": 500}
-    losses = {}
-    for key, value in [("name", "unchanged"), *((name, one) for name in changes for one in changes[name])]:
-        sweep = base | {key: value}
-        if key == "train.batch_tokens":
-            del sweep["train.batch"]
-        if key == "position.encoding" or value == "none":
-            del sweep["extend.scaling"], sweep["extend.factor"]
-        if value == "auto":
-            sweep["eval.lengths"] = 40
-        (project.path / "sweep.yaml").write_text(json.dumps(sweep))
-        (row,) = project.json("run", "sweep.yaml", "--out", "shared", "--workers", "1")
-        losses[key, value] = row[str(sweep["eval.lengths"])]
-    assert None not in losses.values()
-    assert len(set(losses.values())) == len(losses), losses
 
 
 def test_views_and_results_that_are_no_numbers(project):

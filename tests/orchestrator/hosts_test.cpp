@@ -7,8 +7,9 @@
 namespace ropewalk {
 namespace {
 
-std::vector<int> workers_on(std::vector<Host> hosts, int wanted, int parallel_workers, int widest_job = 1) {
-  share_out_workers(hosts, wanted, parallel_workers, widest_job);
+std::vector<int> workers_on(std::vector<Host> hosts, int wanted, int parallel_workers, int widest_job = 1,
+                            double memory_bytes = 0) {
+  share_out_workers(hosts, wanted, {parallel_workers, widest_job, memory_bytes});
   std::vector<int> workers;
   workers.reserve(hosts.size());
   for (const Host& host : hosts) workers.push_back(host.workers);
@@ -25,6 +26,8 @@ TEST(Hosts, GetAWorkerPerGpuElsePerCore) {
   EXPECT_THAT(workers_on({cores}, 0, 4), ElementsAre(4));
   EXPECT_THAT(workers_on({cores, {.allocated_cores = 8, .hardware = {.cores = 16}}}, 6, 100),
               ElementsAre(4, 2));
+  EXPECT_THAT(workers_on({{.hardware = {.cores = 16, .memory_bytes = 64e9}}}, 0, 100, 1, 30e9),
+              ElementsAre(2));
   EXPECT_THROW(workers_on({cores}, 2, 4, 4), InputError);
 }
 

@@ -36,6 +36,7 @@ class Bench {
 
   std::vector<std::string> names() const {
     std::vector<std::string> found;
+    found.reserve(running.size());
     for (const auto& [job, start] : running) found.push_back(job);
     return found;
   }

@@ -175,10 +175,21 @@ TEST_F(SweepTest, PointsOutUnequalTrainingAndUnsupportedCells) {
               ElementsAre(HasSubstr("2 evaluations are unsupported")));
 }
 
+TEST_F(SweepTest, LayerPatternsAndFormulas) {
+  EXPECT_THAT(counts("position: {encoding: [rope, alibi], pattern: [G, GGGN, LN], window: 8}"),
+              ElementsAre(5, 15, 5));
+  EXPECT_THAT(plan("position: {pattern: L, window: 128}").notes,
+              ElementsAre(HasSubstr("never binds in training")));
+  const std::string custom =
+      "position: {encoding: custom, formula: -a * n ** b, parameters: {a: [1, 2], b: [1, 2, 3]}}";
+  EXPECT_THAT(counts(custom + "\nexclude: {position.parameters: {b: 3}}"), ElementsAre(4, 12, 4));
+  EXPECT_EQ(names(custom), names(custom, {"position.formula=-a*n^b"}));
+}
+
 TEST_F(SweepTest, RefusesBadInputWithItsLineAndCause) {
   put("copy.txt", text_of_size(400'000));
   put("short.txt", "too short");
-  put("packed.txt.gz", "x");
+  put("packed.txt.xz", "x");
   const std::vector<std::array<const char*, 3>> cases = {
       {"name: a\ntrain:\n  stpes: 5", ":3:", "Did you mean 'train.steps'?"},
       {"modle: {dim: 4}", ":1:", "Did you mean 'model'?"},
@@ -201,6 +212,19 @@ TEST_F(SweepTest, RefusesBadInputWithItsLineAndCause) {
       {"train: {batch_tokens: 100}", ":1:", "must divide"},
       {"resources: {workers_per_job: [1, 2]}", ":1:", "can't be an axis"},
       {"eval: {lengths: [1024], tokens: 512}", ":1:", "above eval.tokens"},
+      {"position: {window: 8}", ":1:", "position.pattern has an L"},
+      {"\nposition: {pattern: LG}", ":2:", "needs position.window"},
+      {"position: {pattern: LLLLLG, window: 8}", ":1:", "only 4 layers"},
+      {"position: {pattern: GX}", ":1:", "letters G, L and N"},
+      {"model: {block: classic, kv_heads: 1}", ":1:", "no effect"},
+      {"extend: {scaling: yarn, factor: 2, mscale: 2}", ":1:", "no effect"},
+      {"extend: {scaling: custom, formula: 1 + i, factor: 2}", ":1:", "no effect"},
+      {"extend: {scaling: custom, formula: i}", ":1:", "must be above 0"},
+      {"extend: {scaling: longrope, factor: 2, long_factor: [1, 2]}", ":1:", "there are 16 pairs"},
+      {"position: {encoding: custom, formula: -m * n}", ":1:", "Its names are n, h, H, L"},
+      {"position: {encoding: custom, formula: -n, parameters: {a: 1}}", ":1:", "doesn't use the parameter"},
+      {"position: {encoding: custom, formula: 1 / n}", ":1:", "gives inf at n = 0"},
+      {"position: {encoding: custom, formula: n = 2}", ":1:", "one expression"},
       {"name: a\n---\nname: b", ":3:", "second YAML document"},
       {"train: {lr: [1}", ":1:", "not valid YAML"},
       {",", ":1:", "not valid YAML"},
@@ -211,7 +235,7 @@ TEST_F(SweepTest, RefusesBadInputWithItsLineAndCause) {
       {"data:\n  train: text.txt\n  eval: short.txt", ":3:", "too short"},
       {"data: {train: '*.txt', eval: short.txt}", ":1:", "also trained on"},
       {"data: {train: text.txt, eval: copy.txt}", ":1:", "a copy of"},
-      {"data: {train: packed.txt.gz}", ":1:", "extract the text"}};
+      {"data: {train: packed.txt.xz}", ":1:", "extract the text"}};
   for (const auto& [yaml, line, cause] : cases)
     EXPECT_THAT(refusal(yaml), AllOf(HasSubstr(line), HasSubstr(cause))) << yaml;
 }

@@ -1,5 +1,6 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 #include <gmock/gmock.h>
@@ -41,17 +42,44 @@ TEST(Attention, EveryWayMatchesTheDefinition) {
     const Tensor k = at::randn({2, 2, length, 10}, random, at::kDouble);
     const Tensor v = at::randn({2, 2, length, 10}, random, at::kDouble);
     const Tensor bias = at::randn({6, 40}, random, at::kDouble);
-    EXPECT_TRUE(attend_fused(q, k, v).allclose(plain_attention(q, k, v, {})));
+    const double scale = 1 / std::sqrt(10);
+    EXPECT_TRUE(attend_fused({q, k, v, scale}).allclose(plain_attention(q, k, v, {})));
+    const Tensor windowed = bias.clone();
+    windowed.slice(1, 4).fill_(-INFINITY);
     for (const int64_t block : {1, 5, 64}) {
-      EXPECT_TRUE(attend_in_blocks(q, k, v, {}, block).allclose(plain_attention(q, k, v, {})));
-      EXPECT_TRUE(attend_in_blocks(q, k, v, bias, block).allclose(plain_attention(q, k, v, bias)));
+      EXPECT_TRUE(attend_in_blocks({q, k, v, scale}, block).allclose(plain_attention(q, k, v, {})));
+      EXPECT_TRUE(
+          attend_in_blocks({q, k, v, scale, 0, 0, bias}, block).allclose(plain_attention(q, k, v, bias)));
+      EXPECT_TRUE(
+          attend_in_blocks({q, k, v, scale, 0, 4, bias}, block).allclose(plain_attention(q, k, v, windowed)));
     }
   }
 }
 
-std::unique_ptr<PositionEncoding> encoding_alone(const Settings& settings, int64_t length) {
-  Parameters none({});
-  return make_position_encoding({settings, ModelShape(settings), length, at::kCPU, none});
+// What an encoding makes of a first layer whose queries and keys are x. Its parameters count up from 0.
+Attention encoded(const Settings& settings, const Tensor& x) {
+  Parameters parameters([](const std::string&, at::IntArrayRef shape, const Initial&) {
+    return at::arange(shape.back(), at::kFloat).expand(shape);
+  });
+  parameters.begin_group();
+  Attention attention{x, x};
+  make_position_encoding({settings, ModelShape(settings), x.size(2), at::kCPU, parameters})
+      ->apply(0, x[0], attention);
+  return attention;
+}
+
+TEST(T5, BucketsMatchTransformers) {
+  const Json oracle = from_text(read_file("oracle/t5_buckets.json").value_or(""));
+  ASSERT_EQ(oracle["tables"].size(), 8);
+  for (const Json& table : oracle["tables"]) {
+    const std::vector<float> expected = table["bucket"];
+    const Settings settings = small_model({{"position.encoding", "t5"},
+                                           {"position.t5_buckets", table["num_buckets"]},
+                                           {"position.t5_distance", table["max_distance"]}});
+    const Tensor bias = encoded(settings, at::zeros({1, 1, std::ssize(expected), 1})).bias[0];
+    EXPECT_EQ(std::vector(bias.const_data_ptr<float>(), bias.const_data_ptr<float>() + bias.numel()),
+              expected);
+  }
 }
 
 TEST(Alibi, SlopesMatchBloom) {
@@ -59,8 +87,9 @@ TEST(Alibi, SlopesMatchBloom) {
   ASSERT_GE(oracle["bloom"].size(), 32);
   for (const auto& [heads, slopes] : oracle["bloom"].items()) {
     const Tensor bias =
-        encoding_alone(small_model({{"position.encoding", "alibi"}, {"model.heads", std::stoi(heads)}}), 4)
-            ->bias();
+        encoded(small_model({{"position.encoding", "alibi"}, {"model.heads", std::stoi(heads)}}),
+                at::zeros({1, 1, 4, 1}))
+            .bias;
     for (int64_t head = 0; head < std::ssize(slopes); ++head) {
       EXPECT_NEAR(bias[head][3].item<double>() / slopes[head].get<double>(), -3,
                   3 * oracle["rtol"].get<double>())
@@ -74,8 +103,8 @@ TEST(Rope, AnglesHoldAtAMillionPositionsUnderBf16) {
   const Tensor x = at::zeros({1, 1, kLength, 4}, at::kBFloat16);
   x.select(3, 1).fill_(1);
   const Tensor turned =
-      encoding_alone(small_model({{"precision", "bf16"}, {"model.dim", 16}, {"position.base", 2}}), kLength)
-          ->transform(x)[0][0][kLength - 1];
+      encoded(small_model({{"precision", "bf16"}, {"model.dim", 16}, {"position.base", 2}}), x)
+          .q[0][0][kLength - 1];
   const double angle = (kLength - 1) / std::sqrt(2.0);
   EXPECT_NEAR(turned[1].item<double>(), std::cos(angle), 0.004);
   EXPECT_NEAR(turned[3].item<double>(), std::sin(angle), 0.004);
@@ -92,9 +121,30 @@ TEST(Decoder, StartsFromTheSameWeightsWhateverTheEncoding) {
   for (const auto& [name, tensor] : weights("rope", 0)) EXPECT_TRUE(tensor.equal(learned.at(name))) << name;
   EXPECT_FALSE(weights("rope", 1).at("head").equal(learned.at("head")));
   EXPECT_FALSE(learned.at("embedding").equal(learned.at("head")));
-  int64_t count = 0;
-  for (const auto& [name, tensor] : learned) count += tensor.numel();
-  EXPECT_EQ(count, ModelShape(small_model({{"position.encoding", "learned"}})).parameters());
+}
+
+TEST(ModelShape, CountsTheDecodersParameters) {
+  for (const char* encoding : kEncodings) {
+    for (const char* block : {"modern", "classic"}) {
+      const Settings settings =
+          small_model({{"position.encoding", encoding}, {"model.block", block}, {"model.qk_norm", true}});
+      int64_t count = 0;
+      for (const auto& [name, tensor] :
+           Decoder(settings, 16, at::kCPU, initial_parameters(0, at::kCPU)).parameters().all())
+        count += tensor.numel();
+      EXPECT_EQ(count, ModelShape(settings).parameters()) << encoding << " " << block;
+    }
+  }
+}
+
+TEST(Decoder, EveryEncodingInBf16StaysNearFp32) {
+  for (const char* encoding : kEncodings) {
+    const auto result = [&](const char* precision) {
+      return loss_and_gradients(small_model({{"position.encoding", encoding}, {"precision", precision}}),
+                                at::kCPU, 4, true);
+    };
+    EXPECT_LT(relative_error(result("bf16"), result("fp32")), 3e-2) << encoding;
+  }
 }
 
 TEST(Gradients, DoNotDependOnMicroBatchesOrRecomputation) {

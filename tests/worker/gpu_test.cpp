@@ -21,7 +21,7 @@ class Gpu : public testing::Test {
 };
 
 TEST_F(Gpu, LossAndGradientsMatchTheCpu) {
-  for (const char* encoding : {"none", "learned", "sinusoidal", "rope", "alibi"}) {
+  for (const char* encoding : kEncodings) {
     const Tensor expected =
         loss_and_gradients(small_model({{"position.encoding", encoding}}), at::kCPU, 4, false);
     for (const auto& [precision, tolerance] : {std::pair("fp32", 1e-4), std::pair("bf16", 3e-2)}) {

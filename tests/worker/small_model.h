@@ -8,6 +8,9 @@
 
 namespace ropewalk {
 
+inline constexpr std::array kEncodings = {"none", "learned", "sinusoidal", "rope", "alibi", "shaw",
+                                          "t5",   "kerple",  "fire",       "fox",  "custom"};
+
 inline Settings small_model(const Json& changes = Json::object()) {
   Settings settings{{{"precision", "fp32"},
                      {"model.dim", 64},
@@ -17,6 +20,13 @@ inline Settings small_model(const Json& changes = Json::object()) {
                      {"model.ffn_dim", 96},
                      {"position.encoding", "rope"},
                      {"position.base", 1e4},
+                     {"position.shaw_distance", 5},
+                     {"position.shaw_values", true},
+                     {"position.t5_buckets", 8},
+                     {"position.t5_distance", 32},
+                     {"position.kerple_kernel", "log"},
+                     {"position.fire_threshold", 10},
+                     {"position.formula", "-sqrt(n)"},
                      {"train.length", 40}}};
   settings.values.update(changes);
   return settings;

@@ -1,0 +1,165 @@
+"""Every method that transformers lacks, written from its formula in float64, with whole T x T matrices."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+
+
+def frequencies(settings, size, is_local):
+    base = settings.get("position.local_base", settings["position.base"]) if is_local else settings["position.base"]
+    is_changed = not (is_local and "position.local_base" in settings)
+    base = settings.get("extend.base", base) if is_changed else base
+    rotated = int(size * settings.get("position.rotary_fraction", 1))
+    w = base ** (-torch.arange(0, rotated, 2).double() / rotated)
+    w[int(len(w) * settings.get("position.rotary_kept", 1)) :] = 0
+    if settings.get("extend.scaling") != "yarn_paper" or not is_changed:
+        return w, 1
+    s, turns = settings["extend.factor"], settings["train.length"] * w / (2 * math.pi)
+    kept = (
+        (turns - settings["extend.beta_slow"]) / (settings["extend.beta_fast"] - settings["extend.beta_slow"])
+    ).clamp(0, 1)
+    return w * (kept + (1 - kept) / s), 1 + 0.1 * math.log(s)
+
+
+def rope_distances(settings, t, j):
+    n, window = t - j, settings.get("extend.window")
+    match settings.get("extend.attention"):
+        case "rerope":
+            far = window + ((n - window) / settings["extend.leak"] if settings["extend.leak"] else 0 * n)
+        case "self_extend":
+            far = (
+                t // settings["extend.group"]
+                - j // settings["extend.group"]
+                + window
+                - window / settings["extend.group"]
+            )
+        case "sinks":
+            # The number of cached keys that come after this one.
+            cached = (n >= 0) & ((n < window) | (j < settings["extend.sinks"]))
+            far = cached.flip(1).cumsum(1).flip(1) - 1.0
+        case _:
+            return n
+    return torch.where(n < window, n, far)
+
+
+def rope_products(settings, q, k, distances, is_local):
+    """A pair is a complex number, and only the distance enters."""
+    w, gain = frequencies(settings, q.shape[-1], is_local)
+
+    def pairs(x):
+        x = x[..., : 2 * len(w)]
+        return torch.complex(
+            *((x[..., ::2], x[..., 1::2]) if settings.get("position.pairing") == "adjacent" else x.chunk(2, -1))
+        )
+
+    turned = torch.einsum("bhti,bhji,tji->bhtj", pairs(q), pairs(k).conj(), torch.exp(1j * distances[..., None] * w))
+    return gain**2 * turned.real + q[..., 2 * len(w) :] @ k[..., 2 * len(w) :].mT
+
+
+def t5_bucket(n, buckets, reach):
+    """In whole numbers, with no rounding."""
+    exact = buckets // 2
+    if n < exact:
+        return n
+    return exact + max(
+        k for k in range(buckets - exact) if n ** (buckets - exact) * exact**k >= reach**k * exact ** (buckets - exact)
+    )
+
+
+def bias(settings, own, weights, x, t, n):
+    match settings["position.encoding"]:
+        case "t5":
+            rows = [
+                t5_bucket(at, settings["position.t5_buckets"], settings["position.t5_distance"]) for at in range(len(n))
+            ]
+            return weights["position.table"][:, torch.tensor(rows)[n.long()]]
+        case "kerple":
+            a, p = own("a")[:, None, None], own("p")[:, None, None]
+            return -a * n**p if settings["position.kerple_kernel"] == "power" else -p * torch.log(1 + a * n)
+        case "fire":
+            threshold = own("threshold") * settings["position.fire_threshold"]
+            ratio = torch.log(1 + (own("c") * n).abs()) / (
+                torch.log(1 + (own("c") * torch.maximum(t, threshold)).abs()) + 1e-6
+            )
+            hidden = F.relu(ratio[..., None] * own("hidden")[:, 0] + own("hidden.bias"))
+            return torch.einsum("tjw,hw->htj", hidden, own("out")) + own("out.bias")[:, None, None]
+        case "fox":
+            gates = torch.sigmoid(x @ own("gate").T + own("gate.bias")).log()
+            at = t[:, 0]
+            between = (at[None, :, None] < at) & (at <= at[:, None, None])
+            return torch.einsum("tjl,blh->bhtj", between.double(), gates)
+    return 0
+
+
+def attention(settings, weights, layer, x, q, k, v):
+    def own(name):
+        return weights[f"position.{layer}.{name}"]
+
+    t = torch.arange(x.shape[1]).double()[:, None]
+    j, pattern = t.T, settings.get("position.pattern", "G")
+    n, kind = (t - j).clamp(min=0), pattern[layer % len(pattern)]
+    if settings.get("extend.log_n"):
+        q = q * ((t + 1).log() / math.log(settings["train.length"])).clamp(min=1)
+    logits = q @ k.mT
+    if settings["position.encoding"] == "rope" and kind != "N":
+        logits = rope_products(settings, q, k, rope_distances(settings, t, j), kind == "L")
+    if settings["position.encoding"] == "shaw":
+        clipped = n.clamp(max=settings["position.shaw_distance"]).long()
+        logits = logits + torch.einsum("bhtd,tjd->bhtj", q, own("keys")[clipped])
+    logits = soft_cap(logits / math.sqrt(q.shape[-1]), settings.get("model.attention_cap"))
+    seen = (t >= j) & (n < settings["position.window"] if kind == "L" else True)
+    if settings.get("extend.attention") == "sinks":
+        seen &= (n < settings["extend.window"]) | (j < settings["extend.sinks"])
+    shares = (logits + bias(settings, own, weights, x, t, n)).masked_fill(~seen, -math.inf).softmax(-1)
+    if settings.get("position.shaw_values"):
+        return shares @ v + torch.einsum("bhtj,tjd->bhtd", shares, own("values")[clipped])
+    return shares @ v
+
+
+def soft_cap(x, cap):
+    return cap * torch.tanh(x / cap) if cap else x
+
+
+def losses(settings, weights, windows):
+    dim, heads, kv_heads = (settings[f"model.{name}"] for name in ("dim", "heads", "kv_heads"))
+    is_classic = settings.get("model.block") == "classic"
+
+    def rms_norm(x, name):
+        return x / (x.square().mean(-1, keepdim=True) + 1e-5).sqrt() * weights[name]
+
+    def norm(x, name):
+        return (
+            rms_norm(x - x.mean(-1, keepdim=True), name) + weights[name + ".bias"] if is_classic else rms_norm(x, name)
+        )
+
+    def linear(x, name):
+        return x @ weights[name].T + (weights[name + ".bias"] if is_classic and name != "head" else 0)
+
+    x = weights["embedding"][windows[:, :-1]]
+    if settings["position.encoding"] == "sinusoidal":
+        angles = torch.arange(x.shape[1])[:, None] * settings["position.sinusoidal_base"] ** (
+            -torch.arange(0, dim, 2).double() / dim
+        )
+        x = x * math.sqrt(dim) + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+    for layer in range(settings["model.layers"]):
+        block = f"blocks.{layer}."
+        normed = norm(x, block + "attention_norm")
+        q, k, v = (
+            linear(normed, block + "qkv")
+            .unflatten(-1, (-1, dim // heads))
+            .transpose(1, 2)
+            .split([heads, kv_heads, kv_heads], 1)
+        )
+        if settings.get("model.qk_norm"):
+            q, k = rms_norm(q, block + "q_norm"), rms_norm(k, block + "k_norm")
+        k, v = (shared.repeat_interleave(heads // kv_heads, 1) for shared in (k, v))
+        x = x + linear(attention(settings, weights, layer, normed, q, k, v).transpose(1, 2).flatten(2), block + "out")
+        normed = norm(x, block + "ffn_norm")
+        if is_classic:
+            x = x + linear(F.gelu(linear(normed, block + "up")), block + "down")
+        else:
+            gate, up = linear(normed, block + "gate_up").chunk(2, -1)
+            x = x + linear(F.silu(gate) * up, block + "down")
+    logits = soft_cap(linear(norm(x, "norm"), "head"), settings.get("model.logit_cap"))
+    return -logits.log_softmax(-1).gather(-1, windows[:, 1:, None])[..., 0]

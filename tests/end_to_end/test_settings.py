@@ -1,0 +1,105 @@
+"""Other tools have parsed a scale factor and never used it."""
+
+import json
+
+from harness import TINY, real_text
+
+BASE = {f"{name}.{key}": value for name in ("data", "model", "train") for key, value in TINY[name].items()}
+BASE |= {"precision": "fp32", "model.layers": 2, "train.lr": 0.02, "eval.lengths": 40, "eval.tokens": 500}
+YARN = {"extend.scaling": "yarn", "extend.factor": 2, "position.base": 10}
+LLAMA3 = {"extend.scaling": "llama3", "extend.factor": 2, "position.base": 10}
+LONGROPE = {"extend.scaling": "longrope", "extend.factor": 2, "extend.long_factor": [1, 2, 3, 4]}
+LOCAL = {"position.pattern": "LG", "position.window": 5}
+# Each key: what else the sweep needs, and the values that must all give different losses.
+AXES = {
+    "precision": ({}, ["fp32", "bf16"]),
+    "data.train": ({}, [["text.txt"], ["other.txt"]]),
+    "data.eval": ({}, ["other.txt", "rows.jsonl"]),
+    "data.field": ({"data.eval": "rows.jsonl"}, ["text", "other"]),
+    "model.block": ({}, ["modern", "classic"]),
+    "model.dim": ({}, [16, 24]),
+    "model.layers": ({}, [1, 2]),
+    "model.heads": ({}, [2, 4]),
+    "model.kv_heads": ({}, [1, 2]),
+    "model.ffn_dim": ({}, [24, 32]),
+    "model.qk_norm": ({}, [False, True]),
+    "model.attention_cap": ({}, [0, 1, 2]),
+    "model.logit_cap": ({}, [0, 1, 2]),
+    "position.encoding": (
+        {"eval.lengths": 16},
+        ["none", "learned", "sinusoidal", "rope", "alibi", "shaw", "t5", "kerple", "fire", "fox"],
+    ),
+    "position.base": ({}, [100, 1e4]),
+    "position.pairing": ({}, ["half", "adjacent"]),
+    "position.rotary_fraction": ({}, [0.5, 1]),
+    "position.rotary_kept": ({}, [0.5, 1]),
+    "position.pattern": ({"position.window": 5}, ["G", "L", "lg", "GL", "GN"]),
+    "position.window": (LOCAL, [5, 6]),
+    "position.local_base": (LOCAL, [10, 100]),
+    "position.sinusoidal_base": ({"position.encoding": "sinusoidal"}, [100, 1e4]),
+    "position.shaw_distance": ({"position.encoding": "shaw"}, [2, 16]),
+    "position.shaw_values": ({"position.encoding": "shaw"}, [False, True]),
+    "position.t5_buckets": ({"position.encoding": "t5"}, [8, 32]),
+    "position.t5_distance": ({"position.encoding": "t5"}, [20, 128]),
+    "position.kerple_kernel": ({"position.encoding": "kerple"}, ["log", "power"]),
+    "position.fire_threshold": ({"position.encoding": "fire"}, [4, 8]),
+    "position.formula": ({"position.encoding": "custom"}, ["-n", "n < L ? 0 : -inf"]),
+    "position.parameters": ({"position.encoding": "custom", "position.formula": "-a*n"}, [{"a": 1}, {"a": 2}]),
+    "train.length": ({}, [16, 24]),
+    "train.steps": ({}, [8, 9]),
+    "train.batch": ({}, [4, 5]),
+    "train.batch_tokens": ({"train.batch": None}, [64, 96]),
+    "train.lr": ({}, [0.01, 0.02]),
+    "train.warmup": ({}, [0, 2]),
+    "train.weight_decay": ({}, [0.1, 1]),
+    "train.clip": ({}, [1, 100]),
+    "train.seed": ({}, [0, 1]),
+    "extend.scaling": (YARN, ["none", "linear", "ntk", "dynamic", "yarn", "yarn_paper", "llama3"]),
+    "extend.factor": (YARN, [2, 3, "auto"]),
+    "extend.formula": ({"extend.scaling": "custom"}, ["1 + i", "T / L"]),
+    "extend.parameters": ({"extend.scaling": "custom", "extend.formula": "a"}, [{"a": 2}, {"a": 3}]),
+    "extend.beta_fast": (YARN, [1.2, 32]),
+    "extend.beta_slow": (YARN, [0.3, 1]),
+    "extend.truncate": (YARN, [False, True]),
+    "extend.attention_factor": (YARN, ["auto", 1, 2]),
+    "extend.mscale_all_dim": (YARN, [0, 0.5, 1]),
+    "extend.mscale": (YARN | {"extend.mscale_all_dim": 1}, [1, 2]),
+    "extend.low_freq_factor": (LLAMA3, [0.5, 1]),
+    "extend.high_freq_factor": (LLAMA3, [2, 4]),
+    "extend.long_factor": (LONGROPE, [[1, 2, 3, 4], [4, 3, 2, 1]]),
+    "extend.short_factor": (LONGROPE | {"eval.lengths": 16}, [[1, 1, 1, 1], [2, 1, 1, 1]]),
+    "extend.base": ({}, [100, 1e6]),
+    "extend.layers": (YARN | LOCAL, ["all", "global", "local"]),
+    "extend.log_n": ({}, [False, True]),
+    "extend.attention": ({}, ["full", "rerope", "self_extend", "sinks"]),
+    "extend.window": ({"extend.attention": "rerope"}, [4, 8]),
+    "extend.leak": ({"extend.attention": "rerope"}, [0, 2, 4]),
+    "extend.group": ({"extend.attention": "self_extend"}, [2, 4]),
+    "extend.sinks": ({"extend.attention": "sinks"}, [0, 4]),
+    "eval.lengths": ({}, [15, 16]),
+    "eval.tokens": ({}, [400, 500, "all"]),
+    "eval.within_documents": ({"data.eval": "rows.jsonl"}, [False, True]),
+}
+# test_pretrained.py and test_data.py have the files that these need. There is only one task.
+ELSEWHERE = {"model.pretrained", "model.trained_length", "data.tokenizer", "data.token_bytes", "eval.tasks"}
+
+
+def test_every_setting_is_listed_here(project):
+    keys = {row["key"] for row in project.json("settings") if not row["key"].startswith("resources.")}
+    assert set(AXES) | ELSEWHERE == keys
+
+
+def test_every_setting_changes_the_result(project):
+    text = real_text().decode()
+    (project.path / "other.txt").write_text(text[::-1])
+    rows = ({"text": text[at : at + 99], "other": text[at + 99 : at + 198]} for at in range(0, 9000, 200))
+    (project.path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    for key, (needs, values) in AXES.items():
+        sweep = {
+            name: value for name, value in (BASE | needs | {key: values, "name": key}).items() if value is not None
+        }
+        (project.path / "sweep.yaml").write_text(json.dumps(sweep))
+        project.run("--out", str(project.folder), "--workers", "1")
+    distinct = dict(project.sql("SELECT sweep, count(DISTINCT loss) FROM results GROUP BY sweep"))
+    assert distinct == {key: len(values) for key, (_, values) in AXES.items()}
