@@ -63,7 +63,7 @@ class Snapshot {
 
   // For the report.
   Table sweep_files();
-  // Base, scaling and factor as written, for every cell in order.
+  // The base in use, the scaling and the factor as written, for every cell in order.
   Table rope_settings();
   Table environments();
   Table jobs_without_numbers(int limit);

@@ -31,6 +31,12 @@ std::vector<YAML::Node> load_documents(const std::string& text) {
   return YAML::LoadAll(text);
 }
 
+const char* likely_cause(const std::string& text) {
+  if (text.find("\n\t") != std::string::npos) return " (YAML can't be indented with tabs)";
+  if (text.find("\u00a0") != std::string::npos) return " (it has a no-break space, as text from a web page may)";
+  return text.starts_with("```") ? " (it begins with a Markdown fence)" : "";
+}
+
 class Expander {
  public:
   Expander(const std::string& source, bool has_lines)
@@ -109,12 +115,15 @@ YamlNode parse_yaml(const std::string& text, const std::string& source, bool has
   Expander expander(source, has_lines);
   std::vector<YAML::Node> documents;
   try {
-    documents = load_documents(text);
+    // yaml-cpp doesn't take a carriage return alone for the line break that it is in YAML.
+    std::string lines = text;
+    if (text.find('\n') == std::string::npos) std::ranges::replace(lines, '\r', '\n');
+    documents = load_documents(lines);
   } catch (const YAML::DeepRecursion& error) {
     refuse(expander.origin_of(error.mark), "this is nested more than {} deep", kMaxDepth);
   } catch (const YAML::Exception& error) {
     refuse(expander.origin_of(error.mark), "this is not valid YAML: {}{}", error.msg,
-           text.find("\n\t") != std::string::npos ? " (YAML can't be indented with tabs)" : "");
+           likely_cause(text));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.size() > 1) {

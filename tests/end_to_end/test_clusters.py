@@ -154,3 +154,19 @@ def test_a_gang_spans_hosts(project):
     assert project.sql("SELECT DISTINCT host, workers FROM attempts") == [("node2", 2)]
     alone = project.undisturbed_losses("--set", "resources.workers_per_job=1")
     assert [row[2] for row in project.losses()] == pytest.approx([row[2] for row in alone], abs=1e-5)
+
+
+@pytest.mark.parametrize("launcher", ["mpirun", "srun"])
+@with_slurm
+def test_a_slurm_job_spans_nodes_and_outlives_one(project, launcher):
+    project.write(train={"steps": 1500}, resources={"workers_per_job": 3, "checkpoint_seconds": 0.3, "lease_seconds": 6})
+    job = project.ropewalk("submit", "sweep.yaml", "--nodes", "3", "--workers", "3", "--launcher", launcher).stdout.split()[-1]
+    first = project.wait_until_training()
+    assert [worker["host"] for worker in first["workers"]] == ["node1", "node2", "node3"]
+    for process in shell("ip", "netns", "pids", "node3").split():
+        os.kill(int(process), signal.SIGKILL)
+    shell("scontrol", "update", "nodename=node3", "state=down", "reason=test")
+    wait_for(lambda: not state_of(job), 300)
+    assert project.sql("SELECT DISTINCT status FROM jobs") == [("done",)], project.logs()[-3000:]
+    assert [worker["host"] for worker in project.live()["workers"]] == ["node1", "node2"]
+    assert "resuming after step" in project.logs()

@@ -2,7 +2,9 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <fmt/format.h>
 #include <malloc.h>
+#include <sys/mman.h>
 #include <torch/headeronly/version.h>
 #include <unistd.h>
 
@@ -55,6 +57,8 @@ at::Device open_device(const std::string& name, int threads) {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
   at::set_num_threads(threads);
+  // LLVM's OpenMP removes this file only at an orderly exit, and an engine is always killed.
+  shm_unlink(fmt::format("/__KMP_REGISTERED_LIB_{}_{}", getpid(), getuid()).c_str());
   const at::Device device(name);
 #if ROPEWALK_CUDA
   if (device.is_cuda()) {
