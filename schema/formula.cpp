@@ -33,6 +33,25 @@ void define_functions(mu::Parser& parser) {
   parser.DefineConst("inf", INFINITY);
 }
 
+// muparser would compare the first comparison's 0 or 1 with what follows.
+bool chains_comparisons(const std::string& text) {
+  // For each open bracket: whether a comparison has begun.
+  std::vector<bool> is_comparing = {false};
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto is_any = [&](std::string_view letters) {
+      return letters.find(text[at]) != std::string_view::npos;
+    };
+    if (is_any("(")) is_comparing.push_back(false);
+    if (is_any(")") && is_comparing.size() > 1) is_comparing.pop_back();
+    if (is_any("?:,&|")) is_comparing.back() = false;
+    if (!is_any("<>=!")) continue;
+    if (is_comparing.back()) return true;
+    is_comparing.back() = true;
+    if (text[at + 1] == '=') ++at;
+  }
+  return false;
+}
+
 bool has_assignment(const std::string& text) {
   for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
     const bool ends_comparison =
@@ -69,7 +88,9 @@ Formula::Formula(const Settings& settings, const std::string& section,
                      fmt::join(names, ", "));
   }
   if (parser_->GetNumResults() != 1 || has_assignment(text))
-    fail<InputError>("{}.formula must be one expression", section);
+    fail<InputError>("{}.formula must be one expression, with == to compare", section);
+  if (chains_comparisons(text))
+    fail<InputError>("{}.formula chains comparisons: write a < n && n < b", section);
 }
 
 Formula::~Formula() = default;

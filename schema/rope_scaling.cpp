@@ -154,6 +154,8 @@ RopeSpectrum rope_spectrum(int64_t head_dim, const Settings& settings, int64_t l
     fail<InputError>("RoPE turns pairs, so the rotated part of a head must be even and at least 4, not {}",
                      dim);
   const int64_t turning = share_of(settings.number("position.rotary_kept"), dim / 2);
+  if (turning == 0)
+    fail<InputError>("position.rotary_kept turns no pair of {}; that is `encoding: none`", dim / 2);
   const Scaler scaler(settings, static_cast<double>(dim), static_cast<double>(length));
   const Scaler::Stretch stretch = scaler.stretch();
   RopeSpectrum spectrum{.attention_factor = scaler.attention_factor()};

@@ -65,10 +65,14 @@ def build_against(python: Path) -> Path:
     return build
 
 
+def needed_by(program: Path) -> list[str]:
+    return subprocess.check_output(["patchelf", "--print-needed", program], text=True).splitlines()
+
+
 @functools.cache
 def libraries_of(program: Path) -> dict[str, Path]:
     """Those from our environment. The host brings libc, LibTorch and CUDA."""
-    needed = subprocess.check_output(["patchelf", "--print-needed", program], text=True).split()
+    needed = [Path(name).name for name in needed_by(program)]
     theirs = re.compile(r"lib(torch|c10|cuda|nccl)")
     found = {
         name: PREFIX / "lib" / name for name in needed if not theirs.match(name) and (PREFIX / "lib" / name).exists()
@@ -79,6 +83,10 @@ def libraries_of(program: Path) -> dict[str, Path]:
 def copy_binary(source: Path, destination: Path) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
     run("strip", "--strip-unneeded", "-o", destination, source)
+    # A library that has no name of its own, as SQLite's, is linked by its full path.
+    for name in needed_by(destination):
+        if "/" in name:
+            run("patchelf", "--replace-needed", name, Path(name).name, destination)
 
 
 def assemble(build: Path, bundle: Path) -> None:

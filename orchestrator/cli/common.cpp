@@ -26,6 +26,8 @@ RunFolder folder_for(const Options& options, const std::string& sweep_name) {
 }
 
 RunFolder existing_folder(const Options& options) {
+  if (fs::is_regular_file(options.out))
+    fail<InputError>("--out names a run folder, and {} is a file", options.out);
   if (!options.out.empty()) return RunFolder(options.out);
   std::set<std::string> found;
   std::error_code absent;
@@ -56,6 +58,7 @@ Target target_for(const RunFolder& folder, const Hardware& hardware) {
 
 int64_t store_plan(const RunFolder& folder, const Plan& plan) {
   Store store(folder);
+  for (const std::string& warning : plan.warnings) remark("Note: " + warning);
   // An older update that nobody carried out must not undo this one later.
   Requests(folder).apply_changes(store);
   const int64_t sweep = store.add_plan(plan);

@@ -103,6 +103,7 @@ int plan(const Options& options) {
   if (options.gpu_memory_gb > 0)
     hardware = {.gpus = 1, .gpu_memory_bytes = options.gpu_memory_gb * 1e9, .has_bf16 = true};
   Plan plan = make_plan(sweep, target_for(folder, hardware));
+  plan.notes.insert(plan.notes.end(), plan.warnings.begin(), plan.warnings.end());
   if (const std::string note = memory_warning(plan, hardware); !note.empty()) plan.notes.push_back(note);
   const std::vector<JobStatus> statuses = statuses_of(plan, folder);
   const Totals totals = add_up(plan, statuses);

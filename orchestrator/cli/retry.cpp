@@ -14,7 +14,7 @@ int retry(const Options& options) {
     return 0;
   }
   await_request(folder, Requests(folder).ask_to_retry(sweep.id));
-  remark(fmt::format("{} failed jobs will run again.", failed));
+  remark(fmt::format("{} failed and {} unfinished jobs will run.", failed, sweep.unfinished()));
 
   const std::optional<LiveState> live = current_live_state(folder);
   const bool is_running = live && live->sweep == sweep.id;

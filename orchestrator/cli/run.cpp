@@ -53,6 +53,9 @@ int run_stored(const Options& options, const RunFolder& folder, int64_t sweep) {
   print_results(options, folder, snapshot, progress.name);
   write_report(folder);
   remark("Report: " + folder.report().string());
+  if (const int64_t count = progress.count(JobStatus::kDiverged); count > 0) {
+    remark(fmt::format("{} of {} jobs diverged. What depends on them is skipped.", count, progress.total()));
+  }
   const int64_t failed = progress.count(JobStatus::kFailed);
   if (failed > 0)
     remark(fmt::format("{} of {} jobs failed. To see why: {}", failed, progress.total(),

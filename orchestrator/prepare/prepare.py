@@ -8,6 +8,7 @@ import gzip
 import hashlib
 import io
 import json
+import re
 import sys
 import urllib.parse
 import urllib.request
@@ -107,6 +108,8 @@ def rows_of(path: Path, field: str) -> Iterator[str]:
     def checked(value: object, place: str) -> str:
         if not isinstance(value, str):
             raise ValueError(f"{place} has no text in the field '{field}' (data.field names another)")
+        if not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise ValueError(f"{place} has half of a surrogate pair, which is no character")
         return value
 
     if kind_of(path) == ".parquet":

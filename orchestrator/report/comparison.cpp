@@ -26,6 +26,8 @@ Estimate over_seeds(const std::vector<double>& values, const char* method) {
   return {mean, Interval{mean - half_width, mean + half_width}, method};
 }
 
+std::string hash_of(const ScoredCell& cell) { return cell.name.substr(cell.name.rfind('#')); }
+
 // As where `factor: auto` comes to a factor that is also swept.
 bool is_same_measurement(const Point& one, const Point& other) {
   return std::ranges::equal(one.done, other.done, {}, &Point::Seed::job, &Point::Seed::job);
@@ -36,6 +38,13 @@ bool is_same_measurement(const Point& one, const Point& other) {
 bool Comparison::can_bootstrap_all() const {
   constexpr int kMostBootstraps = 2000;
   return std::ranges::count(scores_.points, 1, &Point::planned) <= kMostBootstraps;
+}
+
+Comparison::Group Comparison::group_of(const Point& point) const {
+  const ScoredCell& cell = scores_.cells[point.cell];
+  // Which targets lie beyond depends on the trained length.
+  return {cell.targets + (scores_.metric == "loss_beyond" ? std::to_string(cell.train_length) : ""),
+          point.length};
 }
 
 std::vector<double> Comparison::resample(const Point& point) {
@@ -69,14 +78,12 @@ Estimate Comparison::difference(const Point& point, const Point& other, bool may
   if (point.done.empty() || other.done.empty()) return {};
   if (point.planned == 1 && other.planned == 1)
     return bootstrap(point.done[0].value - other.done[0].value, point, &other, may_bootstrap);
-  std::map<int64_t, double> by_seed;
-  for (const Point::Seed& seed : other.done) by_seed[seed.seed] = seed.value;
-  std::vector<double> differences;
-  for (const Point::Seed& seed : point.done) {
-    if (by_seed.contains(seed.seed)) differences.push_back(seed.value - by_seed[seed.seed]);
+  // Pairing only the seeds that both have would give a difference that is not that of the two means.
+  if (!std::ranges::equal(point.done, other.done, {}, &Point::Seed::seed, &Point::Seed::seed)) {
+    return {mean_of(values_of(point)) - mean_of(values_of(other)), std::nullopt, "none: different seeds"};
   }
-  if (differences.empty())
-    return {mean_of(values_of(point)) - mean_of(values_of(other)), std::nullopt, "none: no seed in common"};
+  std::vector<double> differences = values_of(point);
+  std::ranges::transform(differences, values_of(other), differences.begin(), std::minus());
   return over_seeds(differences, "paired t over seeds");
 }
 
@@ -87,7 +94,7 @@ const Point* Comparison::baseline_of(const Point& point) {
       if (!candidate.is_baseline) continue;
       const auto [entry, is_new] = baselines_->emplace(group_of(candidate), &candidate);
       // The same cell may stand in two sweeps or folders. The first then counts.
-      if (!is_new && scores_.cells[entry->second->cell].name != scores_.cells[candidate.cell].name) {
+      if (!is_new && hash_of(scores_.cells[entry->second->cell]) != hash_of(scores_.cells[candidate.cell])) {
         fail<InputError>("--baseline matches more than one cell, such as '{}' and '{}'",
                          cell_label(scores_, entry->second->cell), cell_label(scores_, candidate.cell));
       }

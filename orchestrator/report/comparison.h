@@ -48,7 +48,7 @@ class Comparison {
 
  private:
   using Group = std::pair<std::string, int64_t>;
-  Group group_of(const Point& point) const { return {scores_.cells[point.cell].targets, point.length}; }
+  Group group_of(const Point& point) const;
   std::vector<double> resample(const Point& point);
   Estimate bootstrap(double mean, const Point& point, const Point* other, bool may_bootstrap);
 

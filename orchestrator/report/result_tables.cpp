@@ -81,7 +81,8 @@ Table pivot_table(Scores& scores, bool with_baseline, bool for_reading) {
   for (auto& [length, column] : column_of) {
     column = table.columns.size();
     if (for_reading) {
-      table.columns.push_back(std::to_string(length));
+      table.columns.push_back(fmt::format("{}{}{}", scores.metric == "loss" ? "" : scores.metric + " ",
+                                          with_baseline ? "diff " : "", length));
     } else {
       append_columns(table, std::to_string(length));
     }

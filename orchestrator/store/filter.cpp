@@ -13,7 +13,11 @@ namespace ropewalk {
 namespace {
 
 std::string expression_for(const std::string& written) {
-  const std::string key = lower_case(written);
+  std::string key = lower_case(written);
+  // As tables head these two.
+  if (key == "train_data")
+    return "(SELECT group_concat(value, ' + ') FROM json_each(config, '$.data.train'))";
+  if (key == "eval_tokens") key = "eval.tokens";
   static const std::set<std::string> columns = {
       "sweep",       "job",          "train_job",     "cell",   "model",          "parameters",
       "encoding",    "base",         "scaling",       "factor", "finetune_steps", "finetune_length",
@@ -39,6 +43,7 @@ std::string expression_for(const std::string& written) {
 }
 
 std::string literal(const std::string& value) {
+  if (lower_case(value) == "true" || lower_case(value) == "false") return value;
   const std::optional<double> number = parse_number(value);
   return number ? fmt::to_string(*number) : "'" + value + "'";
 }
@@ -70,14 +75,15 @@ struct Comparison {
 // Empty if the filter isn't of the short form.
 std::vector<Comparison> parse_short_form(const std::string& filter) {
   constexpr size_t kLongest = 2000;
-  static const std::regex part(R"(\s*(?:([\w.]+)\s*(!=|<=|>=|=|<|>)\s*)?([\w./+-]+)\s*)");
+  static const std::regex part(R"(\s*(?:([\w.]+)\s*(!=|<=|>=|==?|<|>)\s*)?([\w./+-]+)\s*)");
   if (filter.size() > kLongest) return {};
   std::vector<Comparison> comparisons;
-  std::istringstream parts(filter);
+  static const std::regex conjunction(R"(\s+and\s+)", std::regex::icase);
+  std::istringstream parts(std::regex_replace(filter, conjunction, ","));
   for (std::string text; std::getline(parts, text, ',');) {
     std::smatch match;
     if (!std::regex_match(text, match, part) || (!match[1].matched && comparisons.empty())) return {};
-    if (match[1].matched) comparisons.push_back({match[1], match[2]});
+    if (match[1].matched) comparisons.push_back({match[1], match[2] == "==" ? "=" : match[2].str()});
     // Against a word, as in `length > train_length`, only SQL makes sense.
     if (comparisons.back().sign.find_first_of("<>") != std::string::npos && !parse_number(match[3]))
       return {};

@@ -72,12 +72,15 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
   for (Database* database : databases_) {
     for (const auto& row :
          database
-             ->select(R"(SELECT axes, config FROM sweeps s JOIN sweep_cells ON sweep = id AND number = 0
+             ->select(
+                 R"(SELECT axes, config, (SELECT count(DISTINCT data) FROM sweep_cells WHERE sweep = s.id)
+ FROM sweeps s JOIN sweep_cells ON sweep = id AND number = 0
  WHERE ? IN ('', s.name))",
-                      {sweep})
+                 {sweep})
              .rows) {
       varying.merge(from_text(row[0].get<std::string>()).get<std::set<std::string>>());
       configs.push_back(from_text(row[1].get<std::string>()));
+      if (row[2] > 1) varying.insert("data.eval");
       if (configs.back()["model"].contains("pretrained")) varying.insert("model.pretrained");
     }
   }
@@ -95,19 +98,30 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
 
 void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, const ScoreQuery& query) {
   Database& database = *databases_[folder];
+  // Every row is read, so that a cell which the filter leaves only some of its seeds is seen to lack the
+  // others.
   const Table rows = database.select_untrusted(
-      fmt::format("SELECT sweep, cell, length, coalesce(seed, -1), status, {}, job, {} FROM results WHERE ? "
-                  "IN ('', sweep) AND {}",
+      fmt::format("SELECT sweep, cell, length, coalesce(seed, -1), status, {}, job, {}, {} FROM results "
+                  "WHERE ? IN ('', sweep)",
                   query.metric, query.baseline.empty() ? "0" : sql_condition(query.baseline),
                   sql_condition(query.where)),
       {query.sweep});
   const auto name_in = [](const std::vector<Json>& row) {
     return row[1].get<std::string>() + row[0].get<std::string>();
   };
-  std::unordered_map<std::string, std::map<int64_t, Point>> by_cell;
+  struct Gathered {
+    Point point;
+    bool is_wanted = false;
+  };
+  std::unordered_map<std::string, std::map<int64_t, Gathered>> by_cell;
   for (const std::vector<Json>& row : rows.rows) {
-    Point& point = by_cell[name_in(row)][row[2]];
+    auto& [point, is_wanted] = by_cell[name_in(row)][row[2]];
     ++point.planned;
+    if (row[8] != 1) {
+      point.status = "filtered";
+      continue;
+    }
+    is_wanted = true;
     point.is_baseline |= row[7] == 1;
     if (!row[5].is_null()) point.done.push_back({row[3], row[5], row[6]});
     if (const auto& status = row[4].get_ref<const std::string&>(); status != "done") point.status = status;
@@ -121,13 +135,15 @@ void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, co
                   "JOIN sweeps s ON s.id = c.sweep ORDER BY c.sweep, c.number",
                   values));
   for (std::vector<Json>& row : described.rows) {
-    const auto found = by_cell.find(name_in(row));
-    if (found == by_cell.end()) continue;
-    for (auto& [length, point] : found->second) {
-      point.cell = cells.size();
-      point.length = length;
-      points.push_back(std::move(point));
+    const size_t before = points.size();
+    for (auto& [length, gathered] : by_cell[name_in(row)]) {
+      if (!gathered.is_wanted) continue;
+      std::ranges::sort(gathered.point.done, {}, &Point::Seed::seed);
+      gathered.point.cell = cells.size();
+      gathered.point.length = length;
+      points.push_back(std::move(gathered.point));
     }
+    if (points.size() == before) continue;
     ScoredCell& cell = cells.emplace_back(ScoredCell{folder, row[1], row[2], row[3], row[4]});
     if (databases_.size() > 1) cell.values.emplace_back(folder_names_[folder]);
     if (has_many_sweeps_) cell.values.push_back(row[0]);

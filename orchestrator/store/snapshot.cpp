@@ -136,7 +136,8 @@ Table Snapshot::sweep_files() {
 
 Table Snapshot::rope_settings() {
   return database_.select(
-      "SELECT coalesce(json_extract(config, '$.extend.base'), base), scaling, json_extract(config, '$.extend.factor') FROM sweep_cells ORDER BY sweep, "
+      "SELECT coalesce(json_extract(config, '$.extend.base'), base), scaling, json_extract(config, "
+      "'$.extend.factor') FROM sweep_cells ORDER BY sweep, "
       "number");
 }
 

@@ -57,6 +57,13 @@ int64_t Store::add_plan(const Plan& plan) {
   add_jobs(sweep, plan);
   add_cells(sweep, plan);
   retry_failures(sweep);
+  const Table needed = database_.select(R"(
+      SELECT DISTINCT p.id FROM sweep_jobs m JOIN job_states j ON j.id = m.job JOIN job_states p ON p.id = j.parent
+      WHERE m.sweep = ? AND j.status = 'pending' AND p.status = 'done')",
+                                        {sweep});
+  for (const std::vector<Json>& model : needed.rows) {
+    if (!fs::exists(folder_.weights(model[0]))) set_status({model[0], JobStatus::kPending});
+  }
   return sweep;
 }
 

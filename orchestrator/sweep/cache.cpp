@@ -1,6 +1,7 @@
 #include "orchestrator/sweep/cache.h"
 
 #include <algorithm>
+#include <cstring>
 #include <regex>
 
 #include "orchestrator/embedded.h"
@@ -40,6 +41,34 @@ void run_step(const Json& request, const fs::path& entry, const Origin& origin) 
   fs::rename(partial.path, entry, exists_already);
 }
 
+// The answer to a question that takes reading the whole span.
+std::string remembered(const std::string& question, const Corpus& corpus, const TextSpan& span,
+                       const std::function<std::string()>& work_out) {
+  constexpr int64_t kWorthCaching = 4 << 20;
+  constexpr int64_t kWorthMentioning = 1 << 30;
+  const int64_t bytes = span.size() * span.token_bytes;
+  if (bytes < kWorthCaching) return work_out();
+  const fs::path entry =
+      cache_folder() / "digests" / fmt::format("{}-{}-{}{}", span.corpus, span.begin, span.end, question);
+  if (const std::optional<std::string> known = read_file(entry)) return *known;
+
+  // A second write within the same tick of the file system's clock would go unseen, so let that tick pass.
+  const int64_t newest = std::ranges::max(corpus, {}, &CorpusFile::changed_nanoseconds).changed_nanoseconds;
+  sleep_seconds(std::clamp(1e-9 * static_cast<double>(newest) + 1 - unix_seconds(), 0.0, 1.0));
+  if (bytes > kWorthMentioning) fmt::print(stderr, "Reading {} GiB, once\n", bytes >> 30);
+  std::string answer = work_out();
+  for (const CorpusFile& file : corpus) {
+    if (CorpusFile::stat(file.path) != file) fail<InputError>("{} is being written to", file.path);
+  }
+  try {
+    fs::create_directories(entry.parent_path());
+    write_file(entry, answer);
+  } catch (const std::system_error& error) {
+    fmt::print(stderr, "It will be read again next time: {}\n", error.what());
+  }
+  return answer;
+}
+
 }  // namespace
 
 fs::path cache_folder() {
@@ -56,30 +85,21 @@ TextSpan whole_span(const Corpus& corpus, int64_t token_bytes) {
 }
 
 std::string cached_digest(const Corpus& corpus, const TextSpan& span) {
-  constexpr int64_t kWorthCaching = 4 << 20;
-  constexpr int64_t kWorthMentioning = 1 << 30;
-  if (span.size() * span.token_bytes < kWorthCaching) return digest_of(corpus, span);
-  const fs::path entry =
-      cache_folder() / "digests" / fmt::format("{}-{}-{}", span.corpus, span.begin, span.end);
-  if (const std::optional<std::string> known = read_file(entry)) return *known;
+  return remembered("", corpus, span, [&] { return digest_of(corpus, span); });
+}
 
-  // A second write within the same tick of the file system's clock would go unseen, so let that tick pass.
-  const double newest =
-      1e-9 *
-      static_cast<double>(std::ranges::max(corpus, {}, &CorpusFile::changed_nanoseconds).changed_nanoseconds);
-  sleep_seconds(std::clamp(newest + 1 - unix_seconds(), 0.0, 1.0));
-  if (span.size() > kWorthMentioning) fmt::print(stderr, "Hashing {} GiB, once\n", span.size() >> 30);
-  std::string digest = digest_of(corpus, span);
-  for (const CorpusFile& file : corpus) {
-    if (CorpusFile::stat(file.path) != file) fail<InputError>("{} is being written to", file.path);
-  }
-  try {
-    fs::create_directories(entry.parent_path());
-    write_file(entry, digest);
-  } catch (const std::system_error& error) {
-    fmt::print(stderr, "The text will be hashed again next time: {}\n", error.what());
-  }
-  return digest;
+bool holds_all(const Corpus& corpus, const TextSpan& text, std::vector<std::string> samples) {
+  return remembered("-" + sha256(to_binary(samples)), corpus, text, [&] {
+           const size_t overlap = samples.at(0).size();
+           std::string window;
+           read_span(corpus, text, [&](std::string_view bytes) {
+             window.erase(0, window.size() - std::min(window.size(), overlap)).append(bytes);
+             std::erase_if(samples, [&](const std::string& sample) {
+               return memmem(window.data(), window.size(), sample.data(), sample.size()) != nullptr;
+             });
+           });
+           return samples.empty() ? "yes" : "no";
+         }) == "yes";
 }
 
 Prepared prepare(const Json& request, const std::string& doing, const Origin& origin) {

@@ -17,6 +17,9 @@ TextSpan whole_span(const Corpus& corpus, int64_t token_bytes = 1);
 
 std::string cached_digest(const Corpus& corpus, const TextSpan& span);
 
+// Whether `text` holds every one of these byte strings.
+bool holds_all(const Corpus& corpus, const TextSpan& text, std::vector<std::string> samples);
+
 struct Prepared {
   fs::path folder;
   Json answer;

@@ -76,7 +76,8 @@ void try_method(const Cell& cell, Settings settings) try {
   }
 } catch (const std::exception& error) {
   refuse(cell.origin({"position.formula", "extend.formula", "extend.long_factor", "position.t5_distance",
-                      "position.rotary_fraction", "model.heads", "model.dim", "model.pretrained"}),
+                      "position.rotary_kept", "position.rotary_fraction", "model.heads", "model.dim",
+                      "model.pretrained"}),
          "{}", error.what());
 }
 

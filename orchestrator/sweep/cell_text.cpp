@@ -33,17 +33,32 @@ void note_window(const Cell& cell, const char* key, std::set<std::string>& notes
   }
 }
 
-}  // namespace
-
-std::string model_label(const Cell& cell) {
-  if (const Choice* name = cell.find("model.pretrained")) return name->value;
-  const Choice* base = cell.find("position.base");
-  return to_label(cell.value("position.encoding")) +
-         (base != nullptr ? " base " + to_label(base->value) : "");
+std::string other_axes(const Cell& cell, const std::vector<std::string>& axes, Stage stage) {
+  static const std::set<std::string> named = {"model.pretrained", "position.encoding", "position.base",
+                                              "extend.base",      "extend.scaling",    "extend.attention",
+                                              "extend.factor"};
+  std::string text;
+  for (const std::string& key : axes) {
+    const size_t index = Cell::index_of(key);
+    if (cell[index] == nullptr || all_settings()[index].stage != stage || named.contains(key)) continue;
+    const Json& value = cell[index]->value;
+    text += " " + (value.is_object() ? "" : key.substr(key.find('.') + 1) + "=") + to_label(value);
+  }
+  return text;
 }
 
-std::string short_label(const Cell& cell) {
-  std::string label = model_label(cell);
+}  // namespace
+
+std::string model_label(const Cell& cell, const std::vector<std::string>& axes) {
+  const std::string others = other_axes(cell, axes, Stage::kTrain);
+  if (const Choice* name = cell.find("model.pretrained")) return to_label(name->value) + others;
+  const Choice* base = cell.find("position.base");
+  return to_label(cell.value("position.encoding")) +
+         (base != nullptr ? " base " + to_label(base->value) : "") + others;
+}
+
+std::string short_label(const Cell& cell, const std::vector<std::string>& axes) {
+  std::string label = model_label(cell, axes);
   if (const Choice* base = cell.find("extend.base")) label += " to base " + to_label(base->value);
   for (const char* key : {"extend.scaling", "extend.attention"}) {
     if (const Choice* word = cell.find(key);
@@ -52,7 +67,7 @@ std::string short_label(const Cell& cell) {
   }
   if (const Choice* factor = cell.find("extend.factor"))
     label += (factor->value.is_number() ? " x" : " ") + to_label(factor->value);
-  return label;
+  return label + other_axes(cell, axes, Stage::kEval);
 }
 
 bool is_within_cell(const Setting& setting) {
@@ -86,9 +101,26 @@ std::vector<std::string> notes_on(const std::vector<Cell>& cells, PretrainedMode
   std::set<std::string> notes;
   for (const Cell& cell : cells) {
     if (const PretrainedModel* model = models.of(cell)) note_pretrained(cell, *model, notes);
-    for (const char* key : {"position.window", "extend.window"}) note_window(cell, key, notes);
   }
   return {notes.begin(), notes.end()};
+}
+
+std::vector<std::string> warnings_on(const std::vector<Cell>& cells) {
+  std::set<std::string> warnings;
+  std::set<std::string_view> held_out_from;
+  for (const Cell& cell : cells) {
+    for (const char* key : {"position.window", "extend.window"}) note_window(cell, key, warnings);
+    if (cell.find("data.eval") == nullptr) held_out_from.insert(cell.find("data.train")->json);
+    if (cell.find("train.steps") != nullptr && cell.integer("train.warmup") > cell.integer("train.steps")) {
+      warnings.insert(
+          fmt::format("train.warmup ({}) is longer than the training, so the rate never reaches train.lr",
+                      cell.integer("train.warmup")));
+    }
+  }
+  if (held_out_from.size() > 1)
+    warnings.insert(
+        "each corpus is scored on its own last 10%, so their losses can't be compared: set data.eval");
+  return {warnings.begin(), warnings.end()};
 }
 
 }  // namespace ropewalk

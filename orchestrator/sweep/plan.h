@@ -85,9 +85,11 @@ struct Plan {
   std::vector<PlannedJob> jobs;
   std::vector<PlannedCell> cells;
   std::vector<PlannedRow> rows;
+  // What `plan` explains. Warnings are what could mislead, and `run` and `submit` show them too.
   std::vector<std::string> notes;
+  std::vector<std::string> warnings;
 };
 ROPEWALK_JSON(Plan, name, path, text, overrides, auto_precision, resources, axes, corpora, texts, jobs, cells,
-              rows, notes)
+              rows, notes, warnings)
 
 }  // namespace ropewalk

@@ -28,6 +28,7 @@ class Planner {
     Grid grid = expand(sweep, derived_, models);
     plan_.notes = std::move(grid.notes);
     std::ranges::move(notes_on(grid.cells, models), std::back_inserter(plan_.notes));
+    plan_.warnings = warnings_on(grid.cells);
     plan_.axes = varying_settings(grid.cells);
     plan_.resources.values = from_text(grid.cells[0].flat_json(
         [](const Setting& setting, const Choice&) { return setting.stage == Stage::kResources; }));
@@ -63,7 +64,7 @@ class Planner {
     const int model = is_new ? add_training(cell, shape, use.train) : -1;
     const int cell_index = add_cell(cell, shape, use);
     const int64_t seed = is_new ? cell.integer("train.seed") : -1;
-    const std::string label = short_label(cell) + (is_new ? fmt::format(" seed {}", seed) : "");
+    const std::string label = short_label(cell, plan_.axes) + (is_new ? fmt::format(" seed {}", seed) : "");
     Cell resolved = cell;
     resolved.set("eval.task", derived_.get("loss"));
     for (const int64_t length : cell.value("eval.lengths")) {
@@ -104,7 +105,7 @@ class Planner {
     if (!is_new) return index;
     PlannedJob& job = plan_.jobs[index];
     job.settings = settings_of(cell, Stage::kTrain, Stage::kTrain, false);
-    job.label = fmt::format("train {} seed {}", model_label(cell), cell.integer("train.seed"));
+    job.label = fmt::format("train {} seed {}", model_label(cell, plan_.axes), cell.integer("train.seed"));
     const int64_t length = cell.integer("train.length");
     job.tokens =
         cell.value("train.steps").get<double>() * static_cast<double>(cell.integer("train.batch") * length);
@@ -150,21 +151,23 @@ class Planner {
     const std::string settings = cell.flat_json([](const Setting& setting, const Choice& choice) {
       return is_hashed(setting, choice) && !is_within_cell(setting);
     });
-    // Two names for one checkpoint share their jobs, but each keeps its rows.
     const std::string& targets = plan_.texts[use.eval].digest;
-    const std::string hash =
+    const Choice* separate = cell.find("data.eval");
+    const std::string data = to_label(separate != nullptr ? separate->value : cell.value("data.train"));
+    // Two names for one checkpoint or one text share their jobs, but each keeps its rows.
+    std::string hash =
         sha256(settings + (use.train < 0 ? model_label(cell) : plan_.texts[use.train].digest) + targets)
             .substr(0, 16);
+    if (const auto twin = cells_.find(hash); twin != cells_.end() && plan_.cells[twin->second].data != data)
+      hash = sha256(hash + data).substr(0, 16);
     const auto [entry, is_new] = cells_.try_emplace(hash, plan_.cells.size());
     if (!is_new) return entry->second;
-    const Choice* separate = cell.find("data.eval");
     plan_.cells.push_back(
-        {fmt::format("{} #{}", short_label(cell), hash),
+        {fmt::format("{} #{}", short_label(cell, plan_.axes), hash),
          use.train < 0 ? model_label(cell)
                        : fmt::format("dim{}-layers{}-heads{}-kv{}-ffn{}", shape.dim, shape.layers,
                                      shape.heads, shape.kv_heads, shape.ffn_dim),
-         shape.parameters(), to_label(separate != nullptr ? separate->value : cell.value("data.train")),
-         targets, cell.nested_json([](const Setting& setting, const Choice&) {
+         shape.parameters(), data, targets, cell.nested_json([](const Setting& setting, const Choice&) {
            return setting.stage != Stage::kResources && !is_within_cell(setting) &&
                   setting.key != "model.files";
          })});
@@ -192,7 +195,7 @@ class Planner {
     for (const auto& [reason, count] : reasons)
       plan_.notes.push_back(fmt::format("{} evaluations are unsupported: {}", count, reason));
     if (training_tokens_.size() > 1) {
-      plan_.notes.push_back(
+      plan_.warnings.push_back(
           fmt::format("the models are trained on unequal numbers of tokens, from {} to {} "
                       "(train.batch_tokens keeps them equal across lengths)",
                       *training_tokens_.begin(), *training_tokens_.rbegin()));

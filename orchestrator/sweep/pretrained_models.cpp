@@ -74,6 +74,7 @@ void check_tensors(Inventory stored, const ModelShape& shape) {
 }
 
 PretrainedModel open_checkpoint(const fs::path& folder) {
+  if (!fs::is_directory(folder)) fail<InputError>("name the folder that holds config.json, not a file");
   const fs::path config = folder / "config.json";
   PretrainedModel model{folder,
                         blaming(config, [&] { return read_checkpoint_config(read_json_file(config)); })};

@@ -1,6 +1,7 @@
 #include "orchestrator/sweep/spelling.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 namespace ropewalk {
@@ -27,6 +28,15 @@ std::string_view last_part(std::string_view key) { return key.substr(key.rfind('
 }  // namespace
 
 std::string nearest_spelling(const std::string& written, const std::vector<std::string>& candidates) {
+  // What other tools call our settings.
+  static const std::map<std::string_view, std::string> synonyms = {
+      {"learning_rate", "train.lr"}, {"theta", "position.base"},        {"rope_theta", "position.base"},
+      {"batch_size", "train.batch"}, {"seq_len", "train.length"},       {"hidden_size", "model.dim"},
+      {"d_model", "model.dim"},      {"rope_scaling", "extend.scaling"}};
+  if (const auto synonym = synonyms.find(last_part(written));
+      synonym != synonyms.end() && std::ranges::count(candidates, synonym->second) != 0) {
+    return synonym->second;
+  }
   return std::ranges::min(candidates, {}, [&](const std::string& candidate) {
     const double whole = distance(written, candidate);
     return std::pair(last_part(written) == last_part(candidate) ? 0 : whole, whole);

@@ -50,7 +50,39 @@ std::vector<Variant> parse_section(const YamlNode& section) {
   return variants;
 }
 
+// Turns `position.parameters.a: 1` into `position.parameters: {a: 1}`. Empty for any other key.
+std::optional<YamlNode> as_parameters(const YamlNode& entry) {
+  constexpr std::string_view kInfix = ".parameters.";
+  const size_t at = entry.key.find(kInfix);
+  if (at == std::string::npos) return std::nullopt;
+  YamlNode mapping{.kind = YamlKind::kMapping,
+                   .origin = entry.origin,
+                   .children = {entry},
+                   .key = entry.key.substr(0, at + kInfix.size() - 1),
+                   .key_origin = entry.key_origin};
+  mapping.children[0].text_of_key.erase(0, at + kInfix.size());
+  return mapping;
+}
+
+// Each of the old combinations, with each of the new values.
+void change_parameter(std::vector<Choice>& choices, const std::vector<Choice>& changes) {
+  std::map<Json, Choice> changed;
+  for (const Choice& old : choices) {
+    for (const Choice& change : changes) {
+      Json merged = old.value;
+      merged.update(change.value);
+      changed.try_emplace(merged, merged, change.origin).first->second.key_origin = change.key_origin;
+      if (changed.size() > kMostParameterSets)
+        refuse(change.origin, "the parameters have more than {} combinations", kMostParameterSets);
+    }
+  }
+  choices.clear();
+  for (auto& [value, choice] : changed) choices.push_back(std::move(choice));
+}
+
 void add_to_exclusion(Exclusion& exclusion, const std::string& key, const YamlNode& entry) {
+  if (const std::optional<YamlNode> mapping = as_parameters(entry))
+    return add_to_exclusion(exclusion, mapping->key, *mapping);
   const size_t index = setting_named(key, entry.key_origin);
   Setting setting = all_settings()[index];
   if (setting.stage == Stage::kResources) refuse(entry.key_origin, "{} is no part of a cell", key);
@@ -96,6 +128,14 @@ void apply(Sweep& sweep, const YamlNode& entry, bool is_override) {
     sweep.exclusions = parse_exclusions(entry);
   } else if (is_section(entry.key)) {
     sweep.sections[entry.key] = parse_section(entry);
+  } else if (const std::optional<YamlNode> mapping = as_parameters(entry)) {
+    const size_t index = setting_named(mapping->key, entry.key_origin);
+    const Setting& setting = all_settings()[index];
+    const std::vector<Choice> changes = parse_choices(setting, *mapping);
+    for (Variant& variant : sweep.sections[setting.section()]) {
+      if (const auto [old, is_new] = variant.emplace(index, changes); !is_new)
+        change_parameter(old->second, changes);
+    }
   } else {
     const size_t index = setting_named(entry.key, entry.key_origin);
     const Setting& setting = all_settings()[index];
@@ -114,7 +154,8 @@ YamlNode parse_override(const std::string& argument) {
   if (equals == std::string::npos)
     fail<InputError>("--set {}: write KEY=VALUE, such as train.steps=100", argument);
   YamlNode entry = parse_yaml(argument.substr(equals + 1), "--set " + argument, /*has_lines=*/false);
-  entry.key = lower_case(argument.substr(0, equals));
+  entry.text_of_key = argument.substr(0, equals);
+  entry.key = lower_case(entry.text_of_key);
   entry.key_origin = entry.origin;
   return entry;
 }

@@ -57,6 +57,7 @@ Texts::Use Texts::use(Cell& cell) {
 
   const Scored& scored = scored_part(cell, source, held_out);
   use.eval = scored.span;
+  if (separate != nullptr && use.train >= 0) to_compare_.try_emplace({use.train, use.eval}, separate->origin);
   cell.set("eval.tokens", derived_.get(scored.tokens));
   if (scored.segment > 0) cell.set("eval.segment", derived_.get(scored.segment));
   if (scored.bytes > 0) cell.set("eval.bytes", derived_.get(scored.bytes));
@@ -139,10 +140,9 @@ Texts::Scored Texts::from_documents(const Cell& cell, const TokenSource& source,
   const Origin& origin = cell.origin({"eval.within_documents"});
   if (ends.empty()) refuse(origin, "token shards don't say where their documents end");
   if (std::ssize(starts) < wanted) {
-    refuse(origin,
-           "{} has {} documents of more than {} tokens, and {} are needed: lower eval.lengths, or set "
-           "eval.tokens to all",
-           name_of_text(cell), starts.size(), longest, wanted);
+    refuse(origin, "{} has {} documents of more than {} tokens, and {} are needed: lower eval.lengths{}",
+           name_of_text(cell), starts.size(), longest, wanted,
+           starts.empty() ? "" : ", or set eval.tokens to all");
   }
   const fs::path path =
       cache_folder() / "documents" / sha256(to_text({text.corpus, longest, starts})).substr(0, 32);
@@ -159,7 +159,26 @@ Texts::Scored Texts::from_documents(const Cell& cell, const TokenSource& source,
   return {intern(files, whole_span(files, text.token_bytes)), std::ssize(starts) * longest, longest};
 }
 
+// By its beginning, middle and end. Texts that only share a preamble or a quotation pass.
+bool Texts::is_within(const TextSpan& evaluated, const TextSpan& trained) const {
+  constexpr int64_t kSampleTokens = 512;
+  if (evaluated.size() < kSampleTokens) return false;
+  std::vector<std::string> samples;
+  for (const int64_t half : {0, 1, 2}) {
+    TextSpan sample = evaluated;
+    sample.begin += (evaluated.size() - kSampleTokens) * half / 2;
+    sample.end = sample.begin + kSampleTokens;
+    samples.emplace_back();
+    read_span(corpora.at(sample.corpus), sample, [&](std::string_view bytes) { samples.back() += bytes; });
+  }
+  return holds_all(corpora.at(trained.corpus), trained, samples);
+}
+
 void Texts::compute_digests() {
+  for (const auto& [pair, origin] : to_compare_) {
+    if (is_within(spans[pair.second], spans[pair.first]))
+      refuse(origin, "the text of data.eval stands in data.train too, and is also trained on");
+  }
   for (TextSpan& span : spans) span.digest = cached_digest(corpora.at(span.corpus), span);
 }
 

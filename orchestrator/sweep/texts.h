@@ -29,6 +29,7 @@ class Texts {
   Use use(Cell& cell);
   void check_options_are_used(const Cell& cell) const { sources_.check_options_are_used(cell); }
 
+  // Also refuses evaluation text that stands word for word in the training text.
   void compute_digests();
 
   std::map<std::string, Corpus> corpora;
@@ -47,6 +48,7 @@ class Texts {
   const Scored& scored_part(const Cell& cell, const TokenSource& source, const TextSpan& text);
   Scored from_beginning(const Cell& cell, const TokenSource& source, TextSpan text);
   Scored from_documents(const Cell& cell, const TokenSource& source, const TextSpan& text);
+  bool is_within(const TextSpan& evaluated, const TextSpan& trained) const;
   int intern(const Corpus& files, const TextSpan& span);
 
   TokenSources sources_;
@@ -56,6 +58,8 @@ class Texts {
   std::map<std::tuple<const TokenSource*, int64_t, std::string>, Scored> scored_;
   std::map<const PretrainedModel*, int> weights_;
   std::set<std::pair<const TokenSource*, const TokenSource*>> disjoint_;
+  // By training and evaluation span: where data.eval was written.
+  std::map<std::pair<int, int>, Origin> to_compare_;
 };
 
 }  // namespace ropewalk

@@ -59,6 +59,10 @@ const TokenSource& TokenSources::source(const Cell& cell, const Choice& paths) {
                           (shard_bytes != nullptr ? shard_bytes->json : "");
   if (const auto known = sources_.find(key); known != sources_.end()) return known->second;
   Corpus originals = find_corpus(paths, sweep_folder_);
+  if (!originals.empty() &&
+      std::ranges::all_of(originals, [](const CorpusFile& file) { return has_ending({file}, {".json"}); })) {
+    refuse(paths.origin, "{} could be rows or plain text: name it .jsonl or .txt", originals[0].path);
+  }
   has_rows_ |=
       has_ending(originals, {".jsonl", ".ndjson", ".parquet", ".jsonl.gz", ".ndjson.gz", ".json.gz"});
   has_raw_shards_ |= has_ending(originals, {".bin"});

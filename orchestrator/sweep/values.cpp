@@ -42,7 +42,6 @@ Choice parse_value(const Setting& setting, const YamlNode& node) {
 
 // Every combination of the parameters' values.
 std::vector<Choice> parse_parameters(const Setting& setting, const YamlNode& node) {
-  constexpr size_t kMostCombinations = 100'000;
   if (node.kind != YamlKind::kMapping || node.children.empty())
     refuse(node.origin, "{} must be {}", setting.key, describe_values(setting));
   std::vector<Json> combinations = {Json::object()};
@@ -52,8 +51,8 @@ std::vector<Choice> parse_parameters(const Setting& setting, const YamlNode& nod
                          .minimum = -1e30,
                          .maximum = 1e30};
     const std::vector<Choice> values = parse_choices(number, entry);
-    if (combinations.size() * values.size() > kMostCombinations)
-      refuse(entry.origin, "{} has more than {} combinations", setting.key, kMostCombinations);
+    if (combinations.size() * values.size() > kMostParameterSets)
+      refuse(entry.origin, "{} has more than {} combinations", setting.key, kMostParameterSets);
     std::vector<Json> longer;
     for (const Json& combination : combinations) {
       for (const Choice& value : values) longer.emplace_back(combination)[entry.text_of_key] = value.value;
@@ -89,6 +88,8 @@ Json parse_scalar(const Setting& setting, const YamlNode& node) {
   }
   std::string word = lower_case(node.text);
   if (std::ranges::count(setting.words, word) != 0) return word;
+  if (setting.type == ValueType::kWord && word.find(',') != std::string::npos)
+    refuse(node.origin, "a list goes in brackets: [{}]", node.text);
   switch (setting.type) {
     case ValueType::kInteger:
     case ValueType::kNumber:

@@ -21,6 +21,8 @@ struct Choice {
   std::optional<Origin> key_origin;
 };
 
+inline constexpr size_t kMostParameterSets = 100'000;
+
 // Reads 1e4, 10_000 and 10000.0 alike. Empty for text that is no plain number, such as 010 or 4k.
 std::optional<double> parse_number(std::string text);
 

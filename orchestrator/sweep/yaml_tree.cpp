@@ -33,8 +33,10 @@ std::vector<YAML::Node> load_documents(const std::string& text) {
 
 const char* likely_cause(const std::string& text) {
   if (text.find("\n\t") != std::string::npos) return " (YAML can't be indented with tabs)";
-  if (text.find("\u00a0") != std::string::npos) return " (it has a no-break space, as text from a web page may)";
-  return text.starts_with("```") ? " (it begins with a Markdown fence)" : "";
+  if (text.find("\u00a0") != std::string::npos)
+    return " (it has a no-break space, as text from a web page may)";
+  if (text.starts_with("```")) return " (it begins with a Markdown fence)";
+  return text.find_first_of("*?") != std::string::npos ? " (a glob or a formula goes in quotes)" : "";
 }
 
 class Expander {
@@ -122,8 +124,7 @@ YamlNode parse_yaml(const std::string& text, const std::string& source, bool has
   } catch (const YAML::DeepRecursion& error) {
     refuse(expander.origin_of(error.mark), "this is nested more than {} deep", kMaxDepth);
   } catch (const YAML::Exception& error) {
-    refuse(expander.origin_of(error.mark), "this is not valid YAML: {}{}", error.msg,
-           likely_cause(text));
+    refuse(expander.origin_of(error.mark), "this is not valid YAML: {}{}", error.msg, likely_cause(text));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.size() > 1) {

@@ -65,7 +65,7 @@ def start_again_now(job):
 @pytest.mark.parametrize("launcher", ["mpirun", "srun"])
 @with_slurm
 def test_a_requeued_sweep_gives_the_same_losses_bit_for_bit(project, launcher):
-    project.write(**SLOW | {"train": SLOW["train"] | {"steps": 2500}})
+    project.write(**SLOW | {"train": SLOW["train"] | {"steps": 4000}})
     expected = project.undisturbed_losses("--workers", "2")
     job = submit(project, "--time", "1:00:00", "--launcher", launcher)
     (project.path / "sweep.yaml").write_text("later edits change nothing")
@@ -159,8 +159,12 @@ def test_a_gang_spans_hosts(project):
 @pytest.mark.parametrize("launcher", ["mpirun", "srun"])
 @with_slurm
 def test_a_slurm_job_spans_nodes_and_outlives_one(project, launcher):
-    project.write(train={"steps": 1500}, resources={"workers_per_job": 3, "checkpoint_seconds": 0.3, "lease_seconds": 6})
-    job = project.ropewalk("submit", "sweep.yaml", "--nodes", "3", "--workers", "3", "--launcher", launcher).stdout.split()[-1]
+    project.write(
+        train={"steps": 1500}, resources={"workers_per_job": 3, "checkpoint_seconds": 0.3, "lease_seconds": 6}
+    )
+    job = project.ropewalk(
+        "submit", "sweep.yaml", "--nodes", "3", "--workers", "3", "--launcher", launcher
+    ).stdout.split()[-1]
     first = project.wait_until_training()
     assert [worker["host"] for worker in first["workers"]] == ["node1", "node2", "node3"]
     for process in shell("ip", "netns", "pids", "node3").split():

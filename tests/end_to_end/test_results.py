@@ -94,6 +94,16 @@ def test_filters_pivot_and_two_folders(scripted):
     assert [(row["run"], row["steps"]) for row in both] == [("tiny", 8), ("longer", 9)]
 
 
+def test_a_filter_cannot_hide_that_it_drops_seeds(scripted):
+    scripted.write(train={"seed": [0, 1, 2]}, extend={"log_n": [False, True]}, eval={"lengths": 40})
+    scripted.run()
+    assert [row["log_n"] for row in scripted.json("results", "--where", "log_n!=true and length==40")] == ["false"]
+    lowest = f"loss <= {scripted.value('SELECT min(loss) FROM results') + 1e-9}"
+    (row,) = scripted.json("results", "--where", lowest)
+    assert (row["seeds_done"], row["seeds_planned"], row["status"]) == (1, 3, "filtered")
+    assert scripted.json("results", "--best", "--where", lowest) == []
+
+
 def test_users_text_stays_text_in_every_format(scripted):
     scripted.write(name="=1+1")
     scripted.run()

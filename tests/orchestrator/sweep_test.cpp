@@ -21,7 +21,7 @@ class SweepTest : public testing::Test {
   static std::string text_of_size(int size, int salt = 0) {
     std::string text;
     for (int index = 0; index < size; ++index)
-      text += static_cast<char>('a' + (index * 7 + index / 26 + salt) % 26);
+      text += static_cast<char>('a' + (index * 7 + index / (26 + salt)) % 26);
     return text;
   }
 
@@ -78,6 +78,8 @@ TEST_F(SweepTest, AListOfMappingsTiesValuesTogether) {
 TEST_F(SweepTest, AListOfCorporaIsOneForTrainingAndAnAxisForEvaluation) {
   for (const int salt : {1, 2, 3}) put(fmt::format("{}.txt", salt), text_of_size(40'000, salt));
   EXPECT_THAT(counts("data: {train: [text.txt, 1.txt], eval: [2.txt, 3.txt]}"), ElementsAre(1, 6, 2));
+  put("same.txt", text_of_size(50'000, 2));
+  EXPECT_THAT(counts("data: {train: text.txt, eval: [2.txt, same.txt]}"), ElementsAre(1, 3, 2));
   EXPECT_THAT(counts("data: {train: [[text.txt], [1.txt]], eval: [[2.txt, 3.txt]]}"), ElementsAre(2, 6, 2));
 }
 
@@ -169,8 +171,9 @@ TEST_F(SweepTest, KnownJobsKeepTheirNames) {
 }
 
 TEST_F(SweepTest, PointsOutUnequalTrainingAndUnsupportedCells) {
-  EXPECT_THAT(plan("train: {length: [64, 128]}").notes, Contains(HasSubstr("unequal numbers of tokens")));
-  EXPECT_THAT(plan("train: {length: [64, 128], batch_tokens: 4096}").notes, testing::IsEmpty());
+  EXPECT_THAT(plan("train: {length: [64, 128]}").warnings, Contains(HasSubstr("unequal numbers of tokens")));
+  EXPECT_THAT(plan("train: {length: [64, 128], batch_tokens: 4096}").warnings, testing::IsEmpty());
+  EXPECT_THAT(plan("train: {steps: 20}").warnings, ElementsAre(HasSubstr("never reaches train.lr")));
   EXPECT_THAT(plan("position: {encoding: learned}").notes,
               ElementsAre(HasSubstr("2 evaluations are unsupported")));
 }
@@ -178,16 +181,20 @@ TEST_F(SweepTest, PointsOutUnequalTrainingAndUnsupportedCells) {
 TEST_F(SweepTest, LayerPatternsAndFormulas) {
   EXPECT_THAT(counts("position: {encoding: [rope, alibi], pattern: [G, GGGN, LN], window: 8}"),
               ElementsAre(5, 15, 5));
-  EXPECT_THAT(plan("position: {pattern: L, window: 128}").notes,
+  EXPECT_THAT(plan("position: {pattern: L, window: 128}").warnings,
               ElementsAre(HasSubstr("never binds in training")));
   const std::string custom =
       "position: {encoding: custom, formula: -a * n ** b, parameters: {a: [1, 2], b: [1, 2, 3]}}";
   EXPECT_THAT(counts(custom + "\nexclude: {position.parameters: {b: 3}}"), ElementsAre(4, 12, 4));
+  EXPECT_THAT(counts(custom + "\nexclude: {position.parameters.b: 3}", {"position.parameters.a=5"}),
+              ElementsAre(2, 6, 2));
   EXPECT_EQ(names(custom), names(custom, {"position.formula=-a*n^b"}));
 }
 
 TEST_F(SweepTest, RefusesBadInputWithItsLineAndCause) {
   put("copy.txt", text_of_size(400'000));
+  put("part.txt", text_of_size(40'000));
+  put("rows.json", "{}");
   put("short.txt", "too short");
   put("packed.txt.xz", "x");
   const std::vector<std::array<const char*, 3>> cases = {
@@ -225,6 +232,13 @@ TEST_F(SweepTest, RefusesBadInputWithItsLineAndCause) {
       {"position: {encoding: custom, formula: -n, parameters: {a: 1}}", ":1:", "doesn't use the parameter"},
       {"position: {encoding: custom, formula: 1 / n}", ":1:", "gives inf at n = 0"},
       {"position: {encoding: custom, formula: n = 2}", ":1:", "one expression"},
+      {"data: {train: text.txt, eval: part.txt}", ":1:", "stands in data.train too"},
+      {"data: {train: rows.json}", ":1:", "name it .jsonl"},
+      {"position: {encoding: custom, formula: '2 < n < 8'}", ":1:", "chains comparisons"},
+      {"position: {rotary_kept: 0.01}", ":1:", "turns no pair"},
+      {"train: {learning_rate: 1}", ":1:", "Did you mean 'train.lr'?"},
+      {"position:\n  encoding: rope, alibi", ":2:", "goes in brackets"},
+      {"data:\n  train: *.txt", ":2:", "in quotes"},
       {"name: a\n---\nname: b", ":3:", "second YAML document"},
       {"train: {lr: [1}", ":1:", "not valid YAML"},
       {",", ":1:", "not valid YAML"},
