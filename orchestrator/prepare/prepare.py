@@ -7,6 +7,7 @@ Each step imports only what it needs. Nothing is unpickled, and no code that a c
 import gzip
 import hashlib
 import io
+import itertools
 import json
 import re
 import sys
@@ -159,14 +160,14 @@ def documents_of(path: Path, request: Request, tokenizer: Any) -> Iterator[Itera
         shard = shard_of(path, request["shard_token_bytes"])
         yield (shard[at : at + SHARD_PIECE_TOKENS] for at in range(0, len(shard), SHARD_PIECE_TOKENS))
     elif kind in (".jsonl", ".ndjson", ".parquet") or path.name.lower().endswith(".json.gz"):
-        for row in filter(None, rows_of(path, request["field"])):
-            text = row + "\n\n"
-            is_short = tokenizer and len(text) < PIECE_CHARACTERS
-            yield (
-                iter([tokenizer.encode(text, add_special_tokens=False).ids])
-                if is_short
-                else from_text(io.StringIO(text, newline=""))
-            )
+        texts = (row + "\n\n" for row in rows_of(path, request["field"]) if row)
+        # Short rows go in batches, which the tokenizer spreads over the cores.
+        for is_short, run in itertools.groupby(texts, lambda text: tokenizer is not None and len(text) < 1 << 16):
+            while batch := list(itertools.islice(run, 256 if is_short else 1)):
+                if is_short:
+                    yield from (iter([row.ids]) for row in tokenizer.encode_batch_fast(batch, add_special_tokens=False))
+                else:
+                    yield from_text(io.StringIO(batch[0], newline=""))
     elif tokenizer:
         with open_file(path, "rt", encoding="utf-8-sig", newline="") as file:
             yield from_text(file)

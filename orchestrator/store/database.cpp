@@ -59,11 +59,12 @@ Table rows_of(SQLite::Statement& statement) {
     std::vector<Json>& row = table.rows.emplace_back(columns);
     for (int index = 0; index < columns; ++index) {
       const SQLite::Column value = statement.getColumn(index);
-      if (value.isInteger()) {
+      const int type = value.getType();
+      if (type == SQLITE_INTEGER) {
         row[index] = value.getInt64();
-      } else if (value.isFloat()) {
+      } else if (type == SQLITE_FLOAT) {
         row[index] = value.getDouble();
-      } else if (!value.isNull()) {
+      } else if (type != SQLITE_NULL) {
         row[index] = value.getString();
       }
     }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
+#include <span>
 
 #include "orchestrator/store/filter.h"
 #include "support/errors.h"
@@ -37,6 +37,24 @@ std::string value_sql(const std::string& key) {
   if (std::ranges::find(all_settings(), key, &Setting::key)->type == ValueType::kFlag)
     return fmt::format("json_type(config, '$.{}')", key);
   return fmt::format("json_extract(config, '$.{}')", key);
+}
+
+// From the rows of its seeds, as Scores::read_folder selects them. Empty if the filter keeps none.
+std::optional<Point> point_of(std::span<std::vector<Json>> seeds) {
+  Point point{.length = seeds[0][2], .planned = static_cast<int>(seeds.size())};
+  bool is_wanted = false;
+  for (std::vector<Json>& row : seeds) {
+    if (row[8] != 1) {
+      point.status = "filtered";
+      continue;
+    }
+    is_wanted = true;
+    point.is_baseline |= row[7] == 1;
+    if (!row[4].is_null()) point.status = row[4];
+    if (!row[5].is_null()) point.done.push_back({row[3], row[5], std::move(row[6].get_ref<std::string&>())});
+  }
+  std::ranges::sort(point.done, {}, &Point::Seed::seed);
+  return is_wanted ? std::optional(std::move(point)) : std::nullopt;
 }
 
 }  // namespace
@@ -100,55 +118,41 @@ void Scores::read_folder(size_t folder, const std::vector<std::string>& keys, co
   Database& database = *databases_[folder];
   // Every row is read, so that a cell which the filter leaves only some of its seeds is seen to lack the
   // others.
-  const Table rows = database.select_untrusted(
-      fmt::format("SELECT sweep, cell, length, coalesce(seed, -1), status, {}, job, {}, {} FROM results "
-                  "WHERE ? IN ('', sweep)",
-                  query.metric, query.baseline.empty() ? "0" : sql_condition(query.baseline),
-                  sql_condition(query.where)),
+  Table rows = database.select_untrusted(
+      fmt::format(
+          R"(SELECT sweep_number, cell_number, length, coalesce(seed, -1), nullif(status, 'done'), {}, job, {}, {}
+                     FROM numbered_results WHERE ?1 = '' OR sweep_number = (SELECT id FROM sweeps WHERE name = ?1)
+                     ORDER BY sweep_number, cell_number, length)",
+          query.metric, query.baseline.empty() ? "0" : sql_condition(query.baseline),
+          sql_condition(query.where)),
       {query.sweep});
-  const auto name_in = [](const std::vector<Json>& row) {
-    return row[1].get<std::string>() + row[0].get<std::string>();
-  };
-  struct Gathered {
-    Point point;
-    bool is_wanted = false;
-  };
-  std::unordered_map<std::string, std::map<int64_t, Gathered>> by_cell;
-  for (const std::vector<Json>& row : rows.rows) {
-    auto& [point, is_wanted] = by_cell[name_in(row)][row[2]];
-    ++point.planned;
-    if (row[8] != 1) {
-      point.status = "filtered";
-      continue;
-    }
-    is_wanted = true;
-    point.is_baseline |= row[7] == 1;
-    if (!row[5].is_null()) point.done.push_back({row[3], row[5], row[6]});
-    if (const auto& status = row[4].get_ref<const std::string&>(); status != "done") point.status = status;
-  }
-
   std::string values;
   for (const std::string& key : keys) values += ", " + value_sql(key);
-  Table described = database.select(
-      fmt::format("SELECT s.name, c.name, data || coalesce(' in tokens of ' || nullif(json_extract(config, "
-                  "'$.data.tokenizer'), 'bytes'), ''), targets, train_length{} FROM sweep_cells c "
-                  "JOIN sweeps s ON s.id = c.sweep ORDER BY c.sweep, c.number",
-                  values));
-  for (std::vector<Json>& row : described.rows) {
-    const size_t before = points.size();
-    for (auto& [length, gathered] : by_cell[name_in(row)]) {
-      if (!gathered.is_wanted) continue;
-      std::ranges::sort(gathered.point.done, {}, &Point::Seed::seed);
-      gathered.point.cell = cells.size();
-      gathered.point.length = length;
-      points.push_back(std::move(gathered.point));
+  const std::string describe = fmt::format(R"(
+      SELECT s.name, c.name, data || coalesce(' in tokens of ' || nullif(json_extract(config, '$.data.tokenizer'), 'bytes'), ''),
+             targets, train_length{}
+      FROM sweep_cells c JOIN sweeps s ON s.id = c.sweep WHERE c.sweep = ? AND c.number = ?)",
+                                           values);
+
+  Database::Parameters last_cell;
+  for (auto first = rows.rows.begin(), last = first; first != rows.rows.end(); first = last) {
+    while (last != rows.rows.end() && std::equal(first->begin(), first->begin() + 3, last->begin())) ++last;
+    std::optional<Point> point = point_of({first, last});
+    if (!point) continue;
+    if (const Database::Parameters cell = {(*first)[0], (*first)[1]};
+        cell != std::exchange(last_cell, cell)) {
+      add_cell(folder, std::move(database.select(describe, cell).rows.at(0)));
     }
-    if (points.size() == before) continue;
-    ScoredCell& cell = cells.emplace_back(ScoredCell{folder, row[1], row[2], row[3], row[4]});
-    if (databases_.size() > 1) cell.values.emplace_back(folder_names_[folder]);
-    if (has_many_sweeps_) cell.values.push_back(row[0]);
-    std::move(row.begin() + 5, row.end(), std::back_inserter(cell.values));
+    point->cell = cells.size() - 1;
+    points.push_back(std::move(*point));
   }
+}
+
+void Scores::add_cell(size_t folder, std::vector<Json> row) {
+  ScoredCell& cell = cells.emplace_back(ScoredCell{folder, row[1], row[2], row[3], row[4]});
+  if (databases_.size() > 1) cell.values.emplace_back(folder_names_[folder]);
+  if (has_many_sweeps_) cell.values.push_back(row[0]);
+  std::move(row.begin() + 5, row.end(), std::back_inserter(cell.values));
 }
 
 std::vector<double> Scores::position_losses(const Point& point, const Point::Seed& seed) {

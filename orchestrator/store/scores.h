@@ -73,6 +73,8 @@ class Scores {
   std::vector<std::string> varying_keys(const std::string& sweep);
   void read_folder(size_t folder, const std::vector<std::string>& keys, const ScoreQuery& query);
 
+  void add_cell(size_t folder, std::vector<Json> row);
+
   std::vector<Database*> databases_;
   std::vector<std::string> folder_names_;
   bool has_many_sweeps_ = false;

@@ -152,17 +152,25 @@ CREATE TABLE summaries (
   PRIMARY KEY (sweep, cell, length)
 ) WITHOUT ROWID;
 
-CREATE VIEW results AS
-SELECT s.name AS sweep, r.job, r.train_job, c.name AS cell, c.model, c.parameters, c.encoding, c.base, c.scaling,
+-- `results` with the numbers of its sweep and cell. The joins are outer ones so that SQLite leaves out those
+-- that a query has no use for.
+CREATE VIEW numbered_results AS
+SELECT r.sweep AS sweep_number, r.cell AS cell_number,
+       s.name AS sweep, r.job, r.train_job, c.name AS cell, c.model, c.parameters, c.encoding, c.base, c.scaling,
        r.factor, c.finetune_steps, c.finetune_length, nullif(r.seed, -1) AS seed, c.train_length, c.data,
        json_set(json_replace(c.config, '$.extend.factor', r.factor), '$.train.seed', nullif(r.seed, -1),
                 '$.eval.length', r.length) AS config,
-       r.length, j.status, l.loss, l.loss_beyond, l.perplexity, l.bits_per_byte, l.tokens
+       r.length, CASE WHEN l.loss IS NULL THEN (SELECT status FROM job_states WHERE id = r.job) ELSE 'done' END AS status,
+       l.loss, l.loss_beyond, l.perplexity, l.bits_per_byte, l.tokens
 FROM sweep_rows r
-JOIN sweeps s ON s.id = r.sweep
-JOIN sweep_cells c ON c.sweep = r.sweep AND c.number = r.cell
-JOIN job_states j ON j.id = r.job
+LEFT JOIN sweeps s ON s.id = r.sweep
+LEFT JOIN sweep_cells c ON c.sweep = r.sweep AND c.number = r.cell
 LEFT JOIN losses l ON l.job = r.job;
+
+CREATE VIEW results AS
+SELECT sweep, job, train_job, cell, model, parameters, encoding, base, scaling, factor, finetune_steps, finetune_length,
+       seed, train_length, data, config, length, status, loss, loss_beyond, perplexity, bits_per_byte, tokens
+FROM numbered_results;
 
 CREATE VIEW summary AS
 SELECT s.name AS sweep, m.train_job, c.name AS cell, c.model, c.parameters, c.encoding, c.base, c.scaling, m.factor,

@@ -72,6 +72,16 @@ def test_a_text_in_pieces_gets_the_ids_of_the_whole(project, like_llama):
     assert project.to_run() == 3
 
 
+def test_each_row_is_tokenized_on_its_own(project):
+    tokenizer = trained_tokenizer(project.path, like_llama=True)
+    rows = [*DOCUMENTS, TEXT, "the last"]
+    (project.path / "rows.jsonl").write_text("".join(json.dumps({"text": row}) + "\n" for row in rows))
+    project.write(data={"train": "rows.jsonl", "tokenizer": "."})
+    project.to_run()
+    expected = [id for row in rows for id in tokenizer.encode(row + "\n\n", add_special_tokens=False).ids]
+    assert project.prepared_tokens("<u2") == expected
+
+
 def test_a_new_model_with_a_tokenizer_that_adds_a_bos(project):
     ids = trained_tokenizer(project.path, like_llama=True).encode(TEXT, add_special_tokens=False).ids
     project.write(data={"tokenizer": "tokenizer.json"}, train={"steps": 30, "lr": 0.02}, eval={"lengths": 40})
