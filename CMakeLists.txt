@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ropewalk VERSION 0.3.0 LANGUAGES CXX)
+project(ropewalk VERSION 0.4.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -81,10 +81,9 @@ add_custom_target(programs DEPENDS ${programs})
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/ropewalk)
 file(CREATE_LINK ${CMAKE_ROOT}/Help ${CMAKE_BINARY_DIR}/share/ropewalk/cmake-manual SYMBOLIC)
 
-file(GLOB helper_files CONFIGURE_DEPENDS python/prepare/*.py)
-foreach(path ${helper_files})
-  cmake_path(GET path FILENAME name)
-  configure_file(${path} share/ropewalk/prepare/${name} COPYONLY)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} python/*.py python/*.typed)
+foreach(path ${python_files})
+  configure_file(${path} share/ropewalk/${path} COPYONLY)
 endforeach()
 
 configure_file(schema/sweep.schema.json share/ropewalk/sweep.schema.json COPYONLY)

@@ -24,7 +24,7 @@ dependencies:
   - muparser=2.3
   - libhwy=1.4
   - simdutf=8.2
-  # Downloads and tokenizing
+  # The Python package
   - python=3.11
   - numpy=2
   - jinja2=3
@@ -32,6 +32,10 @@ dependencies:
   - tokenizers=0.23
   - pyarrow-core=24
   - libparquet=24
+  - pandas=3
+  - optuna=4
+  - matplotlib-base=3
+  - tensorboard=2
   # Tests and benchmarks
   - gtest=1.17
   - pytorch=2.10.0=cpu_mkl*
@@ -42,8 +46,6 @@ dependencies:
   - psutil=7
   - jsonschema=4
   - pytest-xdist=3
-  - pandas=3
-  - optuna=4
   - pyyaml=6
   - pip
   # Lint

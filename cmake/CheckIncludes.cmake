@@ -2,7 +2,7 @@
 # Fails unless every file includes only its own folder and those that come before it, so there can be no cycle.
 set(common support support/mpi schema/formats schema schema/model schema/position schema/tasks schema/spec
            schema/huggingface)
-set(orchestrator orchestrator stats schedule sweep inputs plan store results cluster cluster/loopback coordinator
+set(orchestrator orchestrator stats schedule sweep inputs plan store search results cluster cluster/loopback coordinator
                  metrics report export cli)
 set(worker agent tensors kernels/simd kernels/cuda kernels attention parallel position module model data runtime train evaluate
            engine)

@@ -2,7 +2,7 @@
 
 install(TARGETS ${programs} RUNTIME DESTINATION bin LIBRARY DESTINATION bin)
 install(FILES LICENSE schema/sweep.schema.json DESTINATION share/ropewalk)
-install(FILES ${helper_files} DESTINATION share/ropewalk/prepare)
+install(DIRECTORY python DESTINATION share/ropewalk PATTERN __pycache__ EXCLUDE)
 if(ROPEWALK_PLOTLY)
   install(FILES ${ROPEWALK_PLOTLY} DESTINATION share/ropewalk RENAME plotly.min.js)
 endif()

@@ -5,7 +5,7 @@ find_package(SQLiteCpp REQUIRED)
 find_package(yaml-cpp 0.8 REQUIRED)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/students_t.hpp REQUIRED)
 
-add_folder_library(orchestrator cli cluster export inputs metrics plan report results schedule stats store sweep)
+add_folder_library(orchestrator cli cluster export inputs metrics plan report results schedule search stats store sweep)
 target_include_directories(orchestrator SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_link_libraries(orchestrator PUBLIC common simdutf::simdutf SQLiteCpp yaml-cpp::yaml-cpp prometheus-cpp::pull)
 add_executable(ropewalk cli/main.cpp)

@@ -25,6 +25,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(JobStatus, {{JobStatus::kPending, "pending"},
                                          {JobStatus::kFailed, "failed"},
                                          {JobStatus::kSkipped, "skipped"}})
 
+constexpr bool is_unfinished(JobStatus status) {
+  return status == JobStatus::kPending || status == JobStatus::kRunning;
+}
+
 // Outcome says how an attempt at a job ended.
 enum class Outcome : uint8_t {
   kError,

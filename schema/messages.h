@@ -94,6 +94,14 @@ struct LoggedStep {
 };
 ROPEWALK_JSON(LoggedStep, step, loss, lr, tokens_per_second)
 
+// ValidatedStep is one point of a validation curve.
+struct ValidatedStep {
+  int64_t step = 0;
+  int64_t length = 0;
+  double loss = 0;
+};
+ROPEWALK_JSON(ValidatedStep, step, length, loss)
+
 // Progress says how far a running attempt has come.
 struct Progress {
   static constexpr const char* kType = "progress";
@@ -110,9 +118,10 @@ struct Progress {
   std::vector<LoggedStep> steps;
   // `fast_paths` holds all those that the attempt has taken so far.
   std::set<FastPath> fast_paths;
+  std::vector<ValidatedStep> validations;
 };
 ROPEWALK_JSON(Progress, attempt, fraction, resumed_fraction, tokens_per_second, memory_bytes, saved, steps,
-              fast_paths)
+              fast_paths, validations)
 
 // LogLine is a line for a job's log. It goes no further than the worker.
 struct LogLine {

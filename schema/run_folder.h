@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdlib>
 #include <string>
 
 #include "support/files.h"
@@ -34,6 +36,23 @@ class RunFolder {
   fs::path weights(const std::string& job) const { return checkpoints() / (job + ".safetensors"); }
   fs::path resume_point(const std::string& job) const {
     return checkpoints() / (job + ".resume.safetensors");
+  }
+
+  // A trunk's state after `step` is stored as a resume point, under this name in place of a job's.
+  static std::string trunk_point(const std::string& trunk, int64_t step) {
+    return trunk + "-" + std::to_string(step);
+  }
+  // Returns the latest step, up to `last`, after which the trunk's state is stored, or 0 for none.
+  int64_t latest_trunk_step(const std::string& trunk, int64_t last) const {
+    int64_t latest = 0;
+    std::error_code absent;
+    for (const fs::path& path : fs::directory_iterator(checkpoints(), absent)) {
+      const std::string name = path.filename();
+      if (!name.starts_with(trunk + "-")) continue;
+      const int64_t step = std::strtoll(name.c_str() + trunk.size() + 1, nullptr, 10);
+      if (step <= last && path == resume_point(trunk_point(trunk, step))) latest = std::max(latest, step);
+    }
+    return latest;
   }
 
   // Returns the folder in which each member of a gang keeps its own part of a resume point.

@@ -4,7 +4,7 @@ namespace ropewalk {
 
 bool Setting::is_of_new_models() const {
   return (key.starts_with("model.") || key.starts_with("position.") || key.starts_with("train.")) &&
-         key != "model.pretrained" && key != "model.trained_length";
+         key != "model.pretrained" && key != "model.trained_length" && key != "train.validate_every";
 }
 
 std::string Setting::section() const {

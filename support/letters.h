@@ -18,4 +18,11 @@ inline std::string upper_case(const std::string& text) {
   return upper;
 }
 
+// Returns `text` without the white space at its ends.
+inline std::string trimmed(std::string text) {
+  constexpr const char* kWhiteSpace = " \t\n\r\f\v";
+  text.erase(text.find_last_not_of(kWhiteSpace) + 1);
+  return text.erase(0, text.find_first_not_of(kWhiteSpace));
+}
+
 }  // namespace ropewalk

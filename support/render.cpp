@@ -1,6 +1,7 @@
 // Renders a table as aligned text, CSV, JSON, Markdown or LaTeX, and formats numbers for people.
 #include "support/render.h"
 
+#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -39,7 +40,34 @@ std::string markdown_field(const Json& value) {
   static const std::map<char, std::string_view> escapes = {
       {'|', "\\|"}, {'\\', "\\\\"}, {'<', "&lt;"}, {'>', "&gt;"}, {'&', "&amp;"}, {'*', "\\*"},
       {'`', "\\`"}, {'[', "\\["},   {'_', "\\_"},  {'$', "\\$"},  {'~', "\\~"}};
-  return replaced(readable(value), escapes);
+  const std::string text = replaced(readable(value), escapes);
+  return value.is_object() && value.at("is_best") ? "**" + text + "**" : text;
+}
+
+std::string mean_text(const Measured& measured) {
+  if (measured.digits < 0 && measured.half_width < 0 && measured.note.empty())
+    return readable(measured.value);
+  const std::string text = fmt::format("{:.{}f}", measured.value, measured.digits < 0 ? 4 : measured.digits);
+  return text.find_first_not_of("-0.") == std::string::npos ? text.substr(text.find('0')) : text;
+}
+
+std::string half_width_text(const Measured& measured) {
+  return fmt::format("{:.{}f}", measured.half_width, measured.digits < 0 ? 4 : measured.digits);
+}
+
+std::string note_text(const Measured& measured) {
+  return measured.note.empty() ? "" : " (" + measured.note + ")";
+}
+
+std::string latex_number(const std::string& text) {
+  return text.starts_with('-') ? "$-$" + text.substr(1) : text;
+}
+
+std::string latex_measured(const Measured& measured) {
+  const std::string mean = latex_number(mean_text(measured));
+  return (measured.is_best ? "\\textbf{" + mean + "}" : mean) +
+         (measured.half_width < 0 ? "" : "{\\scriptsize$\\pm$" + half_width_text(measured) + "}") +
+         note_text(measured);
 }
 
 std::string latex_field(const Json& value) {
@@ -59,10 +87,12 @@ std::string latex_field(const Json& value) {
                                                            {'}', "\\}"},
                                                            {'[', "{[}"},
                                                            {'*', "{*}"}};
+  if (value.is_object()) return latex_measured(value);
+  if (value.is_null()) return "--";
   std::string text = replaced(readable(value), escapes);
   for (size_t at = 0; (at = text.find("±", at)) != std::string::npos;)
     text.replace(at, std::string_view("±").size(), "$\\pm$");
-  return value.is_number() && text.starts_with('-') ? "$-$" + text.substr(1) : text;
+  return value.is_number() ? latex_number(text) : text;
 }
 
 // Returns the header and then each row, with `field` applied to every value.
@@ -85,8 +115,9 @@ std::string joined(std::span<const Line> lines, std::string_view before, std::st
 }
 
 bool is_numeric(const Table& table, size_t column) {
-  return std::ranges::any_of(table.rows,
-                             [&](const std::vector<Json>& row) { return row[column].is_number(); });
+  return std::ranges::any_of(table.rows, [&](const std::vector<Json>& row) {
+    return row[column].is_number() || row[column].is_object();
+  });
 }
 
 size_t width_of(const std::string& text) {
@@ -139,9 +170,10 @@ std::string as_latex(const Table& table) {
   std::string alignment;
   for (size_t column = 0; column < table.columns.size(); ++column)
     alignment += is_numeric(table, column) ? 'r' : 'l';
-  return fmt::format("\\begin{{tabular}}{{{}}}\n\\hline\n{}\\hline\n{}\\hline\n\\end{{tabular}}\n", alignment,
-                     joined(std::span(lines).first(1), "", " & ", " \\\\"),
-                     joined(std::span(lines).subspan(1), "", " & ", " \\\\"));
+  return fmt::format(
+      "\\begin{{tabular}}{{@{{}}{}@{{}}}}\n\\toprule\n{}\\midrule\n{}\\bottomrule\n\\end{{tabular}}\n",
+      alignment, joined(std::span(lines).first(1), "", " & ", " \\\\"),
+      joined(std::span(lines).subspan(1), "", " & ", " \\\\"));
 }
 
 }  // namespace
@@ -149,6 +181,7 @@ std::string as_latex(const Table& table) {
 std::string render(const Table& table, const std::string& format) {
   if (format == "csv") return joined(lines_of(table, csv_field), "", ",", "");
   if (format == "json") return as_json(table);
+  if (format == "split") return to_text({{"columns", table.columns}, {"data", table.rows}}) + "\n";
   if (format == "markdown") return as_markdown(table);
   if (format == "latex") return as_latex(table);
   return as_aligned(table);
@@ -156,6 +189,11 @@ std::string render(const Table& table, const std::string& format) {
 
 std::string readable(const Json& value) {
   if (value.is_null()) return "-";
+  if (value.is_object()) {
+    const Measured measured = value;
+    return mean_text(measured) + (measured.half_width < 0 ? "" : " ± " + half_width_text(measured)) +
+           note_text(measured);
+  }
   if (!value.is_number_float()) return printable(to_label(value));
   const double number = value;
   if (number == std::round(number)) return to_label(value);
@@ -177,6 +215,13 @@ std::string as_duration(double seconds) {
   if (whole < 3600) return fmt::format("{}m {:02}s", whole / 60, whole % 60);
   if (whole < 86400) return fmt::format("{}h {:02}m", whole / 3600, whole / 60 % 60);
   return fmt::format("{}d {}h", whole / 86400, whole / 3600 % 24);
+}
+
+std::string as_date(double unix_seconds, bool for_reading) {
+  const auto whole = static_cast<std::time_t>(unix_seconds);
+  std::tm local{};
+  localtime_r(&whole, &local);
+  return for_reading ? fmt::format("{:%F %R}", local) : fmt::format("{:%FT%T%Ez}", local);
 }
 
 std::string printable(std::string text) {

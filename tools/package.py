@@ -132,6 +132,11 @@ def assemble(build: Path, bundle: Path, offline: bool) -> None:
         for name in ("benchmarks", "tests/oracle"):
             shutil.copytree(ROOT / name, bundle / name, ignore=shutil.ignore_patterns("__pycache__"))
         write_script(bundle / "check", (ROOT / "tools/bundle_check.py").read_text())
+    else:
+        # These make the package something that pip can install.
+        (bundle / "packaging").mkdir()
+        for name in ("pyproject.toml", "LICENSE", "packaging/wheel_hook.py"):
+            shutil.copy(ROOT / name, bundle / name)
 
 
 def main() -> None:
@@ -141,10 +146,13 @@ def main() -> None:
         "--offline", action="store_true", help="a small bundle for a GPU host that has PyTorch from pip"
     )
     parser.add_argument("--torch", default="2.11", help="that host's PyTorch, built for CUDA 13 (default: 2.11)")
+    parser.add_argument("--unpacked", action="store_true", help="leave it as a folder, and print its path")
     arguments = parser.parse_args()
     build = build_against(pip_python(arguments.torch)) if arguments.offline else arguments.build
     bundle = ROOT / "dist" / ("ropewalk-offline" if arguments.offline else f"ropewalk-{build.name}")
     assemble(build, bundle, arguments.offline)
+    if arguments.unpacked:
+        return print(bundle)
     archive = bundle.with_suffix(".tar.gz")
     with tarfile.open(archive, "w:gz", compresslevel=6 if arguments.offline else 1) as tar:
         tar.add(bundle, bundle.name)

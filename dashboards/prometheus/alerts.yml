@@ -24,3 +24,10 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "A model of {{ $labels.sweep }} has diverged."
+      - alert: RopewalkExporterDown
+        # Every other alert needs the exporter, and falls silent with it.
+        expr: up{job="ropewalk"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The exporter at {{ $labels.instance }} has not answered for 5 minutes."

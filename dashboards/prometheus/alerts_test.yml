@@ -47,3 +47,14 @@ tests:
           - exp_labels: {sweep: bad, severity: info}
             exp_annotations: {summary: A model of bad has diverged.}
       - {eval_time: 25m, alertname: RopewalkDivergence}
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="ropewalk", instance="bad"}', values: 1 0x10}
+      - {series: 'up{job="ropewalk", instance="good"}', values: 1 0 0 1x8}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RopewalkExporterDown}
+      - eval_time: 7m
+        alertname: RopewalkExporterDown
+        exp_alerts:
+          - exp_labels: {job: ropewalk, instance: bad, severity: critical}
+            exp_annotations: {summary: The exporter at bad has not answered for 5 minutes.}

@@ -5,6 +5,8 @@
 
 #include "orchestrator/cluster/slurm.h"
 #include "orchestrator/cluster/supervisor.h"
+#include "orchestrator/report/figure.h"
+#include "orchestrator/results/layout.h"
 #include "orchestrator/store/scores.h"
 
 // Each command returns its exit status, or throws InputError for a status of 2.
@@ -60,6 +62,14 @@ struct Options {
   bool best = false;
   bool reach = false;
   bool detail = false;
+  bool selection = false;
+  // `version` is 0 for the present one.
+  int64_t version = 0;
+  std::vector<int64_t> versions;
+  std::vector<std::string> folders;
+  Layout layout;
+  FigureOptions figure;
+  std::string width = "column";
   std::vector<std::string> prompts;
   int64_t tokens = 100;
   int64_t window = 0;
@@ -67,13 +77,14 @@ struct Options {
   bool adapter = false;
 
   // Says whether the output is for a person rather than for a program.
-  bool is_for_reading() const { return format != "csv" && format != "json"; }
+  bool is_for_reading() const { return format != "csv" && format != "json" && format != "split"; }
 };
 
 // Each of these carries out the subcommand of its name; `export_model` is `ropewalk export`.
 int init(const Options& options);
 int plan(const Options& options);
 int run(const Options& options);
+int search(const Options& options);
 int submit(const Options& options);
 int batch_job(const Options& options);
 int doctor(const Options& options);
@@ -84,6 +95,10 @@ int cancel(const Options& options);
 int retry(const Options& options);
 int clean(const Options& options);
 int results(const Options& options);
+int history(const Options& options);
+int diff(const Options& options);
+int figure(const Options& options);
+int tensorboard(const Options& options);
 int query(const Options& options);
 int report(const Options& options);
 int generate(const Options& options);

@@ -14,6 +14,7 @@
 #include "support/clock.h"
 #include "support/process.h"
 #include "support/render.h"
+#include "support/secrets.h"
 #include "support/shell.h"
 
 namespace ropewalk::cli {
@@ -54,6 +55,31 @@ SweepProgress chosen_sweep(const Options& options, Snapshot& snapshot) {
     names.push_back(sweep.name);
   }
   fail<InputError>("choose one of this folder's sweeps with --sweep: {}", fmt::join(names, ", "));
+}
+
+void add_stored_trials(Sweep& sweep, const RunFolder& folder) {
+  if (!sweep.is_search) return;
+  // A search is planned again from its stored text, which has no secrets.
+  const std::string written = fmt::format("{} {}", sweep.text, fmt::join(sweep.overrides, " "));
+  if (without_secrets(written) != written)
+    fail<InputError>("a search can't read a URL with a password or a query: download that file first");
+  if (folder.exists()) sweep.trials = Snapshot(folder).trials(sweep.name);
+}
+
+ChosenResults::ChosenResults(const Options& options) : sweep_(options.sweep) {
+  snapshots_.emplace_back(existing_folder(options));
+  if (options.version > 0 || !sweep_.empty()) {
+    const int64_t sweep = chosen_sweep(options, first()).id;
+    if (options.version > 0) first().rewind(sweep, options.version);
+  }
+  for (const std::string& other : options.with) snapshots_.emplace_back(RunFolder(other));
+}
+
+Scores ChosenResults::read(ScoreQuery query) {
+  std::vector<Snapshot*> folders;
+  for (Snapshot& snapshot : snapshots_) folders.push_back(&snapshot);
+  query.sweep = sweep_;
+  return {folders, query};
 }
 
 void prepare_folder(const RunFolder& folder) {
@@ -101,13 +127,13 @@ void check_gpus_can_be_used(const Options& options) {
 }
 
 std::string replacement_note(const RunFolder& folder, const Plan& plan) {
-  const std::string before = folder.exists() ? Snapshot(folder).sweep_path(plan.name) : "";
-  if (before.empty() || fs::weakly_canonical(before) == fs::weakly_canonical(plan.path)) return "";
+  const std::optional<Version> before =
+      folder.exists() ? Snapshot(folder).last_version(plan.name) : std::nullopt;
+  if (!before || fs::weakly_canonical(before->path) == fs::weakly_canonical(plan.path)) return "";
   return fmt::format(
-      "this replaces the sweep '{}' of {} in this folder. Its results stay, in the view earlier_results; to "
-      "keep both in "
-      "sight, give one another name",
-      plan.name, before);
+      "this replaces the sweep '{}' of {} in this folder. Its results stay, for `results --version {}`; to "
+      "keep both in sight, give one another name",
+      plan.name, before->path, before->number);
 }
 
 int64_t store_plan(const RunFolder& folder, const Plan& plan) {

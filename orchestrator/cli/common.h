@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <string>
 
 #include "orchestrator/cli/commands.h"
@@ -16,6 +17,25 @@ RunFolder folder_for(const Options& options, const std::string& sweep_name);
 RunFolder existing_folder(const Options& options);
 // Returns the sweep that --sweep names, or else the folder's only sweep. Throws InputError otherwise.
 SweepProgress chosen_sweep(const Options& options, Snapshot& snapshot);
+
+// Gives a search the trials that its run folder has had. Throws InputError if it could not be resumed from
+// there.
+void add_stored_trials(Sweep& sweep, const RunFolder& folder);
+
+// ChosenResults has open the folders whose results the options ask for, the first at the version that they
+// name.
+class ChosenResults {
+ public:
+  explicit ChosenResults(const Options& options);
+
+  Snapshot& first() { return snapshots_.front(); }
+  // Reads the results of `query`, from the sweep that the options name.
+  Scores read(ScoreQuery query);
+
+ private:
+  std::list<Snapshot> snapshots_;
+  std::string sweep_;
+};
 
 // Readies a folder for `run` or `submit`. Refuses one that has somebody else's file where we would write
 // ours, and restores a results.db that is missing or damaged.

@@ -26,6 +26,7 @@ class CommandLine {
     add_starting_commands();
     add_managing_commands();
     add_reading_commands();
+    add_history_commands();
     add_model_commands();
     add_reference_commands();
     add_internal_commands();
@@ -68,11 +69,11 @@ class CommandLine {
 
   void add_format(CLI::App& command) {
     command.add_option("--format", options_.format, "How to print")
-        ->transform(CLI::IsMember({"table", "csv", "json", "markdown", "latex"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"table", "csv", "json", "split", "markdown", "latex"}, CLI::ignore_case));
   }
 
   void add_sweep_file(CLI::App& command) {
-    command.add_option("SWEEP", options_.argument, "The sweep file")->required();
+    command.add_option("SWEEP", options_.argument, "The sweep file, or - for the standard input")->required();
     add_repeatable(command, "--set", options_.overrides, "Override a key; the value is YAML")
         ->type_name("KEY=VALUE");
     add_out(command);
@@ -134,13 +135,16 @@ class CommandLine {
     planning.add_flag("--estimate", options_.estimate,
                       "Give costs and memory without reading any weights or text");
 
-    CLI::App& running =
-        add("run", "Run a sweep, or resume it", run, "sweep.yaml --set 'train.seed=[0, 1, 2]'");
-    add_sweep_file(running);
-    add_run_options(running);
-    running.add_flag("--weights", options_.weights, "Also make again the models whose weights are gone");
-    running.add_option("--listen", options_.listen, "Serve Prometheus metrics while running")
-        ->type_name("HOST:PORT");
+    for (CLI::App* running :
+         {&add("run", "Run a sweep, or resume it", run, "sweep.yaml --set 'train.seed=[0, 1, 2]'"),
+          &add("search", "Search a sweep's ranges for the best settings, or resume that", search,
+               "sweep.yaml --set search.trials=50")}) {
+      add_sweep_file(*running);
+      add_run_options(*running);
+      running->add_flag("--weights", options_.weights, "Also make again the models whose weights are gone");
+      running->add_option("--listen", options_.listen, "Serve Prometheus metrics while running")
+          ->type_name("HOST:PORT");
+    }
 
     CLI::App& submitting = add("submit", "Hand a sweep to Slurm", submit,
                                "sweep.yaml --nodes 2 --gpus-per-node 8 --time 1-0 -- --qos=long");
@@ -162,6 +166,8 @@ class CommandLine {
 
   void add_managing_commands() {
     CLI::App& watching = add("status", "Show progress, the ETA and failures", status, "--watch");
+    watching.add_option("DIR", options_.folders,
+                        "Run folders, or folders of them, to sum up (default: all under runs/)");
     add_out(watching);
     add_format(watching);
     watching.add_flag("--watch", options_.watch, "Keep showing it until the run ends");
@@ -177,7 +183,7 @@ class CommandLine {
     CLI::App& retrying = add("retry", "Run failed jobs again", retry, "--out runs/bases");
     add_out(retrying);
     add_run_options(retrying);
-    retrying.add_option("--sweep", options_.sweep, "Which of the folder's sweeps");
+    add_sweep_name(retrying);
     retrying.add_flag("--here", options_.here, "Run here, although the sweep was submitted to Slurm");
 
     CLI::App& cleaning =
@@ -188,22 +194,89 @@ class CommandLine {
     cleaning.add_flag("--dry-run", options_.dry_run, "Only list them");
   }
 
+  void add_sweep_name(CLI::App& command) {
+    command.add_option("--sweep", options_.sweep, "Which of the folder's sweeps");
+  }
+
+  // These return the option.
+  CLI::Option* add_where(CLI::App& command) {
+    return add_repeatable(command, "--where", options_.scores.where,
+                          "Keep rows: KEY=VALUE[,VALUE], KEY>=NUMBER or SQL")
+        ->type_name("FILTER");
+  }
+  CLI::Option* add_metric(CLI::App& command) {
+    return command.add_option("--metric", options_.scores.metric, "What to show (default: loss)")
+        ->check(CLI::IsMember(tasks_by_metric()));
+  }
+
+  void add_sources(CLI::App& command) {
+    add_out(command);
+    add_sweep_name(command);
+    command
+        .add_option("--version", options_.version,
+                    "An earlier version of the sweep, as `history` numbers them")
+        ->check(CLI::PositiveNumber);
+    add_repeatable(command, "--with", options_.with, "Set another run folder beside this one")
+        ->type_name("DIR");
+  }
+
+  void add_figure_command() {
+    CLI::App& drawing =
+        add("figure", "Draw a figure for a paper", figure, "loss loss.pdf --where 'length>=128'");
+    FigureOptions& given = options_.figure;
+    drawing
+        .add_option(
+            "KIND", given.kind,
+            "A metric by length, the loss by position, accuracy by depth, learning curves, or two axes")
+        ->required()
+        ->transform(CLI::IsMember({"loss", "positions", "needle", "training", "heatmap"}, CLI::ignore_case));
+    drawing.add_option("FILE", options_.destination, "Ends in .pdf, .svg or .png")->required();
+    add_sources(drawing);
+    add_where(drawing);
+    add_metric(drawing);
+    add_repeatable(drawing, "--baseline", options_.scores.baseline, "Always draw these cells")
+        ->type_name("FILTER");
+    drawing.add_option("--top", given.top, "Cells to draw")->check(CLI::Range(1, 100))->capture_default_str();
+    drawing.add_option("--length", given.length, "The length to rank at, or to show (default: the longest)")
+        ->check(CLI::PositiveNumber);
+    drawing.add_option("--width", options_.width, "column, page, or a number of inches")
+        ->capture_default_str();
+    drawing.add_option("--x", given.x, "A heat map's columns: an axis, or length");
+    drawing.add_option("--y", given.y, "Its rows");
+  }
+
+  void add_history_commands() {
+    CLI::App& listing =
+        add("history", "List a sweep's versions, and the keys that changed", history, "--out runs/bases");
+    CLI::App& comparing =
+        add("diff", "Show how the keys and the results of two versions differ", diff, "1 3 --metric needle");
+    comparing
+        .add_option("VERSION", options_.versions,
+                    "Two versions, or one to set against the last (default: the last two)")
+        ->expected(0, 2);
+    add_where(comparing);
+    add_metric(comparing);
+    for (CLI::App* command : {&listing, &comparing}) {
+      add_out(*command);
+      add_sweep_name(*command);
+      add_format(*command);
+    }
+  }
+
   void add_reading_commands() {
     CLI::App& reading = add("results", "Show means and 95% intervals", results,
                             "--pivot --where encoding=rope --baseline scaling=none");
-    add_out(reading);
+    add_sources(reading);
     add_format(reading);
-    add_repeatable(reading, "--where", options_.scores.where,
-                   "Keep rows: KEY=VALUE[,VALUE], KEY>=NUMBER or SQL")
-        ->type_name("FILTER");
+    CLI::Option* where = add_where(reading);
+    reading.add_option("--columns", options_.layout.columns, "The columns to keep, in order")->delimiter(',');
+    reading
+        .add_option("--digits", options_.layout.digits, "Digits after the point, in the formats for reading")
+        ->check(CLI::Range(0, 15));
     CLI::Option* baseline = add_repeatable(reading, "--baseline", options_.scores.baseline,
                                            "Add paired differences from this cell")
                                 ->type_name("FILTER");
-    add_repeatable(reading, "--with", options_.with, "Set another run folder beside this one")
-        ->type_name("DIR");
-    CLI::Option* metric =
-        reading.add_option("--metric", options_.scores.metric, "What to show (default: loss)")
-            ->check(CLI::IsMember(tasks_by_metric()));
+    CLI::Option* metric = add_metric(reading);
     CLI::Option* pivot = reading.add_flag("--pivot", options_.pivot, "A column for each length");
     CLI::Option* best = reading
                             .add_flag("--best", options_.best,
@@ -212,10 +285,15 @@ class CommandLine {
     CLI::Option* detail =
         reading.add_flag("--detail", options_.detail, "A task by depth, or entropy by layer")
             ->excludes(baseline, best);
+    CLI::Option* reach =
+        reading
+            .add_flag("--reach", options_.reach,
+                      "Each cell's nominal length, and those that its loss and retrieval hold to")
+            ->excludes(pivot, baseline, best, detail, metric);
     reading
-        .add_flag("--reach", options_.reach,
-                  "Each cell's nominal length, and those that its loss and retrieval hold to")
-        ->excludes(pivot, baseline, best, detail, metric);
+        .add_flag("--selection", options_.selection, "Each candidate of `select` or `search`, with its score")
+        ->excludes(pivot, baseline, best, detail, metric, reach, where);
+    add_figure_command();
 
     CLI::App& querying =
         add("query", "Run read-only SQL", query, "'SELECT cell, length, loss FROM summary ORDER BY loss'");
@@ -224,6 +302,11 @@ class CommandLine {
     add_format(querying);
 
     add_out(add("report", "Write report.html in the run folder", report, "--out runs/bases"));
+
+    CLI::App& writing =
+        add("tensorboard", "Write the curves as event files, for TensorBoard or W&B", tensorboard, "events/");
+    writing.add_option("DIR", options_.destination, "Where to write them")->required();
+    add_out(writing);
 
     CLI::App& serving =
         add("serve", "Export metrics for Prometheus", serve, "--out runs --listen 127.0.0.1:9877");
@@ -326,6 +409,14 @@ class CommandLine {
     add_out(batch);
     add_run_options(batch);
     batch.add_option("--sweep", options_.sweep);
+
+    const auto locating = [](const Options& options) {
+      const std::string name = read_sweep(options.argument, options.overrides, Mode::kSearch).name;
+      print(to_text({{"name", name}, {"folder", folder_for(options, name).root()}}));
+      return 0;
+    };
+    add_sweep_file(
+        *add("locate", "Name a sweep and its run folder, for the Python package", locating).group(""));
 
     add("doctor-of-host", "Check this host alone", doctor_of_host).group("");
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "orchestrator/cli/common.h"
+#include "orchestrator/sweep/changes.h"
 #include "support/render.h"
 
 namespace ropewalk::cli {
@@ -18,8 +19,11 @@ Table job_table(const Plan& plan, const std::vector<JobStatus>& statuses, size_t
     const auto amount = [&](double value, const char* unit) {
       return for_reading ? Json(with_prefix(value, unit)) : Json(value);
     };
-    table.rows.push_back({job.id, job.kind, statuses[index], amount(job.cost.tokens, ""),
-                          amount(job.cost.flops, ""), amount(job.cost.memory_bytes, "B"), job.label});
+    table.rows.push_back(
+        {job.id, job.kind,
+         job.is_held && statuses[index] == JobStatus::kPending ? Json("held") : Json(statuses[index]),
+         amount(job.cost.tokens, ""), amount(job.cost.flops, ""), amount(job.cost.memory_bytes, "B"),
+         job.label});
     if (is_estimate)
       std::ranges::copy(std::array<Json, 3>{job.kind, job.cost.workers, job.cost.memory_plan},
                         table.rows.back().begin());
@@ -52,7 +56,7 @@ Totals add_up(const Plan& plan, const std::vector<JobStatus>& statuses) {
        : job.kind == JobKind::kTrial ? totals.trial
                                      : totals.finetune);
     totals.unsupported += statuses[index] == JobStatus::kUnsupported ? 1 : 0;
-    if (statuses[index] != JobStatus::kPending) continue;
+    if (statuses[index] != JobStatus::kPending || job.is_held) continue;
     ++totals.to_run;
     totals.tokens += job.cost.tokens;
     totals.flops += job.cost.flops;
@@ -60,6 +64,23 @@ Totals add_up(const Plan& plan, const std::vector<JobStatus>& statuses) {
     totals.peak_memory_bytes = std::max(totals.peak_memory_bytes, job.cost.memory_bytes);
   }
   return totals;
+}
+
+// What was chosen last time is likely to be chosen again.
+void release_last_choices(Plan& plan, Snapshot& snapshot) {
+  if (!plan.tuning.selects) return;
+  const std::set<std::string> chosen = snapshot.chosen_cells(plan.name);
+  for (const PlannedRow& row : plan.rows) {
+    if (chosen.contains(plan.cells[row.cell].name)) plan.release(row.job);
+  }
+}
+
+void note_what_follows(Plan& plan) {
+  if (std::ssize(plan.trials) < plan.tuning.trials)
+    plan.notes.push_back(fmt::format("these are the jobs of {} of the search's {} trials", plan.trials.size(),
+                                     plan.tuning.trials));
+  if (const auto held = std::ranges::count(plan.jobs, true, &PlannedJob::is_held); held > 0)
+    plan.notes.push_back(fmt::format("{} jobs are held: only those of the chosen cells run", held));
 }
 
 std::string summary_of(const Plan& plan, const Totals& totals) {
@@ -82,8 +103,9 @@ std::string summary_of(const Plan& plan, const Totals& totals) {
 }  // namespace
 
 int plan(const Options& options) {
-  const Sweep sweep = read_sweep(options.argument, options.overrides);
+  Sweep sweep = read_sweep(options.argument, options.overrides, Mode::kAsWritten);
   const RunFolder folder = folder_for(options, sweep.name);
+  add_stored_trials(sweep, folder);
   Hardware hardware = detect_hardware();
   if (options.gpu_memory_gb > 0)
     hardware = {.gpus = 1, .gpu_memory_bytes = options.gpu_memory_gb * 1e9, .has_bf16 = true};
@@ -94,8 +116,21 @@ int plan(const Options& options) {
   for (const std::string& note : {memory_warning(plan, hardware), replacement_note(folder, plan)}) {
     if (!note.empty()) plan.notes.push_back(note);
   }
-  const std::vector<JobStatus> statuses = statuses_at_start(
-      plan, folder.exists() && !options.estimate ? Snapshot(folder).statuses() : Statuses(), folder);
+  Statuses stored;
+  std::vector<KeyChange> changes;
+  if (folder.exists() && !options.estimate) {
+    Snapshot snapshot(folder);
+    stored = snapshot.statuses();
+    release_last_choices(plan, snapshot);
+    if (const std::optional<Version> last = snapshot.last_version(plan.name)) {
+      changes = changed_keys({last->text, last->overrides}, {plan.text, plan.overrides});
+      if (!changes.empty())
+        plan.notes.insert(plan.notes.begin(), fmt::format("changed since version {}: {}", last->number,
+                                                          describe_changes(changes)));
+    }
+  }
+  note_what_follows(plan);
+  const std::vector<JobStatus> statuses = statuses_at_start(plan, stored, folder);
   const Totals totals = add_up(plan, statuses);
 
   if (options.format == "json") {
@@ -103,7 +138,10 @@ int plan(const Options& options) {
     object.update({{"name", plan.name},
                    {"cells", plan.cells.size()},
                    {"auto_precision", plan.uses_auto_precision ? Json(plan.auto_precision) : Json()},
-                   {"notes", plan.notes}});
+                   {"notes", plan.notes},
+                   {"changed", Json::object()}});
+    for (const KeyChange& change : changes)
+      object["changed"][change.key] = {{"before", change.before}, {"after", change.after}};
     if (options.all_jobs)
       object["jobs"] =
           from_text(render(job_table(plan, statuses, plan.jobs.size(), false, options.estimate), "json"));

@@ -9,7 +9,7 @@ int retry(const Options& options) {
   Snapshot snapshot(folder);
   const SweepProgress sweep = chosen_sweep(options, snapshot);
   const int64_t failed = sweep.count(JobStatus::kFailed);
-  if (failed + sweep.unfinished() == 0) {
+  if (failed == 0 && !sweep.has_work()) {
     remark("No job has failed.");
     return 0;
   }

@@ -7,6 +7,7 @@
 #include "orchestrator/metrics/exporter.h"
 #include "orchestrator/report/html_report.h"
 #include "orchestrator/results/result_tables.h"
+#include "orchestrator/search/optuna.h"
 #include "schema/model/prompts.h"
 #include "schema/spec/job_spec.h"
 #include "support/render.h"
@@ -32,7 +33,11 @@ void print_scores(const Options& options, const RunFolder& folder, Scores& score
                      : scores.is_accuracy() ? "Accuracy of " + scores.metric
                                             : scores.metric + " in nats",
                      has_seeds ? ": mean ± 95% interval over seeds" : ""));
-  print_some(options, folder, pivot_table(scores, false, options.is_for_reading()));
+  Table table = pivot_table(scores, false, options.is_for_reading());
+  const Layout layout{.is_for_paper = options.format == "latex"};
+  add_labels(table, scores, layout);
+  apply_layout(table, layout);
+  print_some(options, folder, std::move(table));
 }
 
 // Any other format than the plain one holds a single table.
@@ -40,6 +45,11 @@ void print_results(const Options& options, const RunFolder& folder, Snapshot& sn
                    const std::string& sweep) {
   Scores first({&snapshot}, {.sweep = sweep});
   print_scores(options, folder, first);
+  if (const Table choices = snapshot.choices(sweep); !choices.rows.empty()) {
+    remark(fmt::format("Chosen settings (`{}` has every candidate)",
+                       command_line("results --selection", folder)));
+    std::fputs(render(choices, "table").c_str(), options.format == "table" ? stdout : stderr);
+  }
   for (const std::string& finding : snapshot.trial_findings(sweep)) remark("Note: " + finding);
   remark_warnings(first);
   if (options.format != "table") return;
@@ -77,8 +87,9 @@ int run_stored(const Options& options, const RunFolder& folder, const RunClaim& 
     return 0;
   }
   if (end == RunEnd::kInterrupted) {
-    remark(fmt::format("Stopped with {} of {} jobs left. The same command resumes.", progress.unfinished(),
-                       progress.total()));
+    remark(progress.is_searching ? "Stopped in mid-search. The same command resumes."
+                                 : fmt::format("Stopped with {} of {} jobs left. The same command resumes.",
+                                               progress.unfinished(), progress.total()));
     return kInterrupted;
   }
   print_results(options, folder, snapshot, progress.name);
@@ -92,13 +103,19 @@ int run_stored(const Options& options, const RunFolder& folder, const RunClaim& 
     remark(fmt::format("{} of {} jobs failed. To see why: {}", failed, progress.total(),
                        command_line("status", folder)));
   if (progress.unfinished() > 0) remark(fmt::format("{} jobs have not run.", progress.unfinished()));
-  return failed > 0 || progress.unfinished() > 0 ? kFailed : 0;
+  return failed > 0 || progress.has_work() ? kFailed : 0;
 }
 
-int run(const Options& options) {
-  const Sweep sweep = read_sweep(options.argument, options.overrides);
+namespace {
+
+int run_sweep(const Options& options, Mode mode) {
+  Sweep sweep = read_sweep(options.argument, options.overrides, mode);
   const RunFolder folder = folder_for(options, sweep.name);
   prepare_folder(folder);
+  add_stored_trials(sweep, folder);
+  if (sweep.is_search) python_for_search(sweep.value("search.sampler"));
+  if (!sweep.is_search && sweep.has_search_section())
+    remark("Note: this runs the whole grid. `ropewalk search` follows the section `search`.");
   std::vector<Host> hosts = candidate_hosts(options.run);
   const bool is_local = hosts[0].name.empty();
   const Hardware here = detect_hardware();
@@ -122,6 +139,11 @@ int run(const Options& options) {
   plan = {};
   return run_stored(options, folder, claim, id);
 }
+
+}  // namespace
+
+int run(const Options& options) { return run_sweep(options, Mode::kGrid); }
+int search(const Options& options) { return run_sweep(options, Mode::kSearch); }
 
 int batch_job(const Options& options) {
   const RunFolder folder(options.out);

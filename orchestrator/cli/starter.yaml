@@ -18,6 +18,7 @@ train:
   steps: 400
   batch: 32
   lr: 4e-3
+  validate_every: 100       # held-out loss while it trains
   seed: [0, 1]              # two or more seeds give intervals
 
 extend:                     # what is changed after training

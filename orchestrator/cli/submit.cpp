@@ -1,4 +1,5 @@
 #include "orchestrator/cli/common.h"
+#include "orchestrator/search/optuna.h"
 #include "orchestrator/store/requests.h"
 #include "support/process.h"
 
@@ -27,12 +28,16 @@ void check_gangs_fit(const Plan& plan, const BatchOptions& batch) {
   share_out_workers(hosts, batch.workers, {.widest_job = plan.widest_job()});
 }
 
-std::string script_for(const RunFolder& folder, const Plan& plan, BatchOptions batch) {
+// `python` is empty unless the job searches.
+std::string script_for(const RunFolder& folder, const Plan& plan, BatchOptions batch,
+                       const std::string& python) {
   for (const PlannedJob& job : plan.jobs)
     batch.offloaded_bytes = std::max(batch.offloaded_bytes, job.cost.offloaded_bytes);
   std::vector<std::string> command = {program_folder() / "ropewalk", "batch-job",
                                       "--out=" + folder.root().string(), "--sweep=" + plan.name,
                                       "--launcher=" + batch.launcher};
+  // The job must use the very Python that has been checked, whatever its PATH is.
+  if (!python.empty()) command.insert(command.begin(), {"env", "ROPEWALK_PYTHON=" + python});
   if (batch.workers > 0) command.push_back(fmt::format("--workers={}", batch.workers));
   return batch_script({plan.name, folder.root(), log_pattern(folder.slurm_log()), command}, batch);
 }
@@ -46,9 +51,11 @@ int64_t store_unless_running(const RunFolder& folder, const Plan& plan) {
 }  // namespace
 
 int submit(const Options& options) {
-  const Sweep sweep = read_sweep(options.argument, options.overrides);
+  Sweep sweep = read_sweep(options.argument, options.overrides, Mode::kAsWritten);
   const RunFolder folder = folder_for(options, sweep.name);
   if (!options.dry_run) prepare_folder(folder);
+  add_stored_trials(sweep, folder);
+  const std::string python = sweep.is_search ? python_for_search(sweep.value("search.sampler")) : "";
   Hardware on_gpus{.gpus = requested_gpus(options.batch).per_node,
                    .gpu_memory_bytes = options.gpu_memory_gb * 1e9};
   const std::string old_gpu = on_gpus.gpus > 0 ? possible_old_gpu(options.batch) : "";
@@ -60,7 +67,7 @@ int submit(const Options& options) {
                     "newer type of GPU, or set precision: fp16.",
                     old_gpu));
   }
-  const std::string script = script_for(folder, plan, options.batch);
+  const std::string script = script_for(folder, plan, options.batch, python);
   check_gangs_fit(plan, options.batch);
   if (const std::string warning = memory_warning(plan, on_gpus); !warning.empty())
     fail<InputError>("{}", warning);
@@ -77,7 +84,7 @@ int submit(const Options& options) {
                      queued->job, folder.root().string());
   check_slurm_accepts(script);
   const int64_t id = store_unless_running(folder, plan);
-  if (Snapshot(folder).sweep(id).unfinished() == 0) {
+  if (!Snapshot(folder).sweep(id).has_work()) {
     remark("Every job has its result. Nothing is submitted.");
     return 0;
   }

@@ -47,15 +47,16 @@ class Supervisor {
     if (!is_first && !end_ && requests_.is_stop_asked(launch_.name)) end_ = RunEnd::kInterrupted;
     requests_.clear_stop();
     requests_.apply_changes(store);
+    store.choose(launch_.sweep);
     sweep_ = store.sweep(launch_.sweep);
-    if (is_first && sweep_.pending_jobs > 0) {
+    if (is_first && sweep_.has_work()) {
       // A coordinator publishes as it starts.
       store.commit();
     } else {
       store.publish();
     }
     launch_.lease_seconds = sweep_.resources.lease_seconds;
-    return sweep_.pending_jobs > 0;
+    return sweep_.has_work();
   }
 
   void choose_hosts() {
@@ -79,7 +80,10 @@ class Supervisor {
     int workers = 0;
     for (const Host& host : launch_.hosts) workers += host.workers;
     display_.say(fmt::format(
-        "Running {} job{} on {} {} worker{}{}", sweep_.pending_jobs, sweep_.pending_jobs == 1 ? "" : "s",
+        "{} on {} {} worker{}{}",
+        sweep_.is_searching
+            ? "Searching"
+            : fmt::format("Running {} job{}", sweep_.pending_jobs, sweep_.pending_jobs == 1 ? "" : "s"),
         workers, launch_.hosts[0].hardware.gpus > 0 ? "GPU" : "CPU", workers == 1 ? "" : "s",
         launch_.hosts.size() > 1 ? fmt::format(" across {} hosts", launch_.hosts.size()) : ""));
   }

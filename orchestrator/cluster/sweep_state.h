@@ -28,7 +28,7 @@ struct SweepState {
       name = "running";
       fraction = live->fraction;
       if (live->eta_seconds >= 0) eta_seconds = live->eta_seconds;
-    } else if (sweep.unfinished() > 0) {
+    } else if (sweep.has_work()) {
       name = slurm_job.empty() ? "stopped" : "queued";
     } else {
       name = sweep.count(JobStatus::kFailed) > 0 ? "failed" : "finished";

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "orchestrator/coordinator/monitor.h"
+#include "orchestrator/search/steering.h"
 #include "orchestrator/store/requests.h"
 #include "schema/spec/job_spec.h"
 #include "support/clock.h"
@@ -37,14 +38,15 @@ class Coordinator {
 
   // Returns whether every worker is still there.
   bool run() {
-    scheduler_.on_jobs(store_.jobs(sweep_));
+    take_sweep();
     bool is_whole = true;
     while (is_whole) {
       if (request_timer_.due()) take_requests();
       execute_commands();
+      steer();
       // Tasks have gone out before this, so the workers don't wait for the disk.
       commit();
-      if (scheduler_.is_finished()) break;
+      if (scheduler_.is_finished() && !(steering_->is_busy() && scheduler_.wants_jobs())) break;
       if (ping_timer_.due()) order_all(Order::Action::kPing);
       if (progress_timer_.due()) publish_progress(false);
       if (!receive_all()) sleep_seconds(network_.pause_seconds());
@@ -54,12 +56,26 @@ class Coordinator {
     if (const std::optional<std::string> error = scheduler_.common_failure()) {
       tell(kFatalPrefix, "the first jobs all failed alike: " + *error);
     }
+    if (!steering_->error().empty()) tell(kFatalPrefix, steering_->error());
     if (is_whole) order_all(Order::Action::kExit);
     publish_progress(true);
     return is_whole;
   }
 
  private:
+  void take_sweep() {
+    scheduler_.on_jobs(store_.jobs(sweep_));
+    steering_.emplace(store_, sweep_, scheduler_.slots().size());
+  }
+
+  void steer() {
+    if (!steering_->is_busy() || !scheduler_.wants_jobs()) return;
+    if (!steering_->advance(static_cast<int>(scheduler_.slots().available().size()))) return;
+    scheduler_.on_jobs(store_.jobs(sweep_));
+    execute_commands();
+    network_.note_activity();
+  }
+
   bool receive_all() {
     // The number is bounded, so that results are committed even while more keep coming.
     const auto most =
@@ -83,7 +99,7 @@ class Coordinator {
       if (led_by(slot, started->attempt) != nullptr) store_.describe_attempt(*started);
     } else if (const auto progress = packet.as<Progress>()) {
       if (const Monitor::Attempt* attempt = led_by(slot, progress->attempt)) {
-        store_.add_steps(attempt->job, progress->steps);
+        store_.add_steps(attempt->job, *progress);
         if (progress->fast_paths != attempt->fast_paths)
           store_.set_fast_paths(progress->attempt, progress->fast_paths);
       }
@@ -150,7 +166,10 @@ class Coordinator {
     }
   }
 
-  void execute(const command::SetStatus& change) { store_.set_status(change); }
+  void execute(const command::SetStatus& change) {
+    store_.set_status(change);
+    if (!is_unfinished(change.status)) steering_->on_job_ended();
+  }
 
   void commit() {
     store_.publish_in_time();
@@ -167,7 +186,7 @@ class Coordinator {
         network_.send(rank_of(attempt.slots[0]), Packet::of(Order{Order::Action::kCheckpoint, number}));
       }
     }
-    if (requests_.apply_changes(store_)) scheduler_.on_jobs(store_.jobs(sweep_));
+    if (requests_.apply_changes(store_)) take_sweep();
   }
 
   void order_all(Order::Action action) {
@@ -184,7 +203,7 @@ class Coordinator {
   }
 
   void publish_progress(bool has_ended) {
-    LiveState state = monitor_.state(scheduler_);
+    LiveState state = monitor_.state(scheduler_, steering_->growth());
     state.has_ended = has_ended;
     store_.publish_file(folder_.progress(), to_text(state));
   }
@@ -200,6 +219,7 @@ class Coordinator {
   std::vector<std::string> hosts_;
   Scheduler scheduler_;
   Monitor monitor_;
+  std::optional<Steering> steering_;
 
   // `ended_` is the message that the scheduler's latest commands answer.
   Ended ended_;

@@ -63,9 +63,9 @@ std::optional<int> Monitor::silent_slot(double seconds) const {
   return oldest - heard_at_.begin();
 }
 
-LiveState Monitor::state(const Scheduler& scheduler) {
+LiveState Monitor::state(const Scheduler& scheduler, double growth) {
   const JobGraph& jobs = scheduler.jobs();
-  double left = jobs.unfinished_flops();
+  double left = jobs.unfinished_flops() + (growth - 1) * jobs.total_flops();
   double done = closed_flops_;
   double longest_seconds = 0;
   for (const auto& [number, attempt] : attempts_) {
@@ -81,7 +81,7 @@ LiveState Monitor::state(const Scheduler& scheduler) {
   state_.jobs = jobs.size();
   state_.unfinished = jobs.count(JobStatus::kPending) + jobs.count(JobStatus::kRunning);
   state_.failed = jobs.count(JobStatus::kFailed);
-  state_.fraction = std::clamp(1 - left / jobs.total_flops(), 0.0, 1.0);
+  state_.fraction = std::clamp(1 - left / (growth * jobs.total_flops()), 0.0, 1.0);
   // The first seconds are mostly start-up.
   state_.eta_seconds = done > 0 && elapsed > 3 ? std::max(left / done * elapsed, longest_seconds) : -1;
   describe_workers(scheduler.slots());

@@ -44,8 +44,8 @@ class Monitor {
   const std::map<int64_t, Attempt>& attempts() const { return attempts_; }
   // Returns a slot that has been silent for longer than `seconds`, if there is one.
   std::optional<int> silent_slot(double seconds) const;
-  // Returns what progress.json should hold now.
-  LiveState state(const Scheduler& scheduler);
+  // Returns what progress.json should hold now. The sweep is expected to become `growth` times as large.
+  LiveState state(const Scheduler& scheduler, double growth);
 
  private:
   void describe_workers(const SlotPool& slots);

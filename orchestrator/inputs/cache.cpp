@@ -1,4 +1,4 @@
-// The user's cache: answers that take reading a whole corpus, and the results of the steps of prepare.py.
+// The user's cache: answers that take reading a whole corpus, and the results of the steps of the helper.
 #include "orchestrator/inputs/cache.h"
 
 #include <algorithm>
@@ -27,19 +27,12 @@ std::string python() {
 
 // Throws InputError with the helper's reason.
 void run_helper(const Json& request, const fs::path& folder) {
-  constexpr std::string_view kFailure = "failed: ";
   // The request may hold a password, so it stays out of the cache, which a group may share.
   const ScratchFolder scratch;
   write_file(scratch.path / "request.json", to_text(request));
-  const CommandResult result = run_command(
-      {{python(), "-B", shared_folder() / "prepare/prepare.py", scratch.path / "request.json", folder},
-       {{"HF_HUB_DISABLE_PROGRESS_BARS", "1"}}},
-      INFINITY);
+  const CommandResult result = run_command(helper_command({scratch.path / "request.json", folder}), INFINITY);
   if (result.succeeded) return;
-  const size_t at = result.output.rfind("\n" + std::string(kFailure));
-  std::string reason = result.output.substr(at == std::string::npos ? 0 : at + 1);
-  if (reason.starts_with(kFailure)) reason.erase(0, kFailure.size());
-  fail<InputError>("{}", reason.substr(0, reason.find_last_not_of('\n') + 1));
+  fail<InputError>("{}", helper_failure(result.output));
 }
 
 // Lists the size, time and digest that each of an entry's files had when it was written.
@@ -99,6 +92,21 @@ void run_step(Json request, const fs::path& entry, const Origin& origin) {
 }
 
 }  // namespace
+
+ChildOptions helper_command(const std::vector<std::string>& arguments) {
+  ChildOptions options{{python(), "-B", shared_folder() / "python/helper.py"},
+                       {{"HF_HUB_DISABLE_PROGRESS_BARS", "1"}}};
+  options.arguments.insert(options.arguments.end(), arguments.begin(), arguments.end());
+  return options;
+}
+
+std::string helper_failure(const std::string& output) {
+  constexpr std::string_view kFailure = "failed: ";
+  const size_t at = output.rfind("\n" + std::string(kFailure));
+  std::string reason = output.substr(at == std::string::npos ? 0 : at + 1);
+  if (reason.starts_with(kFailure)) reason.erase(0, kFailure.size());
+  return reason.substr(0, reason.find_last_not_of('\n') + 1);
+}
 
 std::string remembered(const std::string& question, const Corpus& corpus, const TextSpan& span,
                        const std::function<std::string()>& work_out) {

@@ -4,6 +4,7 @@
 
 #include "orchestrator/sweep/yaml_tree.h"
 #include "schema/formats/corpus.h"
+#include "support/process.h"
 
 // What is costly to work out is kept in the user's cache folder, by the names, sizes and times of its files.
 namespace ropewalk {
@@ -23,19 +24,24 @@ std::string cached_digest(const Corpus& corpus, const TextSpan& span);
 std::string remembered(const std::string& question, const Corpus& corpus, const TextSpan& span,
                        const std::function<std::string()>& work_out);
 
-// Prepared is the result of a step of prepare.py: its folder in the cache, and its answer.
+// Prepared is the result of a step of the helper: its folder in the cache, and its answer.
 struct Prepared {
   fs::path folder;
   Json answer;
 };
 
-// Runs a step of prepare.py, unless the cache holds its result whole. `doing` is shown while it runs, and
+// Runs a step of the helper, unless the cache holds its result whole. `doing` is shown while it runs, and
 // `origin` is blamed if it fails.
 Prepared prepare(const Json& request, const std::string& doing, const Origin& origin);
 
-// Runs a step of prepare.py without the cache, and returns its answer. It is for a result that is private or
+// Runs a step of the helper without the cache, and returns its answer. It is for a result that is private or
 // not worth keeping. Any files that it writes go into `folder`.
 Json ask_helper(const Json& request, const fs::path& folder = ScratchFolder().path);
+
+// Returns how to start the helper, the part of the Python package that the programs call.
+ChildOptions helper_command(const std::vector<std::string>& arguments);
+// Returns the reason that a helper which failed gives in its `output`.
+std::string helper_failure(const std::string& output);
 
 // HubFiles says how much of a model is downloaded.
 enum class HubFiles : uint8_t { kTokenizer, kConfig, kAll };

@@ -38,7 +38,7 @@ std::vector<std::optional<FileFormat>> formats_of(const std::vector<std::string>
                                                   const FormatOptions& options);
 
 // Says whether reading these files as text would give their bytes as they are, so that they can be used where
-// they lie. prepare.py converts or refuses all others.
+// they lie. the helper converts or refuses all others.
 bool is_clean_text(const Corpus& files);
 
 }  // namespace ropewalk

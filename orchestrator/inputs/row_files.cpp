@@ -37,7 +37,7 @@ const RowFile& RowFiles::examples(const Cell& cell) {
 
 const RowFile& RowFiles::prompts(const Cell& cell) {
   const Lookup lookup = cell.lookup();
-  const Choice* own = cell.find("eval.prompts");
+  const Choice* own = cell.find(lookup("eval.is_validation") == "rows" ? "select.data" : "eval.prompts");
   const Json request = {{"step", "prompts"},
                         {"part", own != nullptr ? "all" : "held_out"},
                         {"lengths", written_lengths(cell)},

@@ -15,7 +15,7 @@ struct JobRows {
   RowsSize size;
 };
 
-// RowFile is what prepare.py has made of rows of prompts and answers.
+// RowFile is what the helper has made of rows of prompts and answers.
 struct RowFile {
   std::string name;
   // `digest` is of the rows as they were written and of their groups, but not of their tokens.

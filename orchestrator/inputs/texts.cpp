@@ -32,8 +32,6 @@ SampleOptions sample_options(const Cell& cell) {
   return options;
 }
 
-int64_t held_out_from(const TokenSource& source) { return source.whole.end * 9 / 10; }
-
 std::string first_few(const std::vector<std::string>& names) {
   constexpr size_t kNamed = 5;
   return fmt::format("{}{}", fmt::join(names | std::views::take(kNamed), ", "),
@@ -81,7 +79,7 @@ void Texts::assume(std::vector<Cell>& cells) {
     set_vocabulary(cell, *use.tokenizer);
     const int64_t tokens = scores_text(cell) ? expected_tokens(sample_options(cell)) : 1;
     cell.set("eval.tokens", derived_.get(tokens));
-    use.eval = SpanTable::assume(to_text(cell.lookup()("data.eval")), tokens + 1);
+    use.eval = SpanTable::assume(to_text(cell.lookup()(scored_text_key(cell))), tokens + 1);
     if (cell.value("eval.tasks")[0] == "prompts") {
       // The rows are not read, so each length is taken to have as many as one of RULER's tasks.
       for (const int64_t length : cell.value("eval.lengths"))
@@ -124,6 +122,7 @@ void Texts::find(std::vector<Cell>& cells) {
     Use& use = uses[index];
     set_vocabulary(cell, *use.tokenizer);
     if (reading.sample != nullptr) set_scored_text(cell, reading, use);
+    if (cell.find("eval.is_validation") != nullptr) check_apart_from_test(cell, reading);
     if (reading.trained == nullptr) continue;
     set_documents(cell, *reading.trained);
     check_ids(cell, *reading.trained, use.train);
@@ -159,16 +158,16 @@ void Texts::add_note(const std::string& note) {
 }
 
 Texts::Reading Texts::add_to_sample(const Cell& cell) {
-  const Choice* separate = cell.find("data.eval");
+  const Choice* separate = cell.find(scored_text_key(cell));
   const Choice& paths = separate != nullptr ? *separate : *cell.find("data.train");
   const TokenSource& source = sources_.source(cell, paths);
   if (source.has_examples) {
-    refuse(cell.origin({"eval.tasks", "data.eval", "data.train"}),
+    refuse(cell.origin({"eval.tasks", scored_text_key(cell), "data.train"}),
            "{} has prompts and answers, and no text to score. Use `eval.tasks: prompts`{}",
            to_label(paths.value),
            separate != nullptr ? " with eval.prompts" : ", or give a text as data.eval");
   }
-  const EvalText text{&source, {separate != nullptr ? 0 : held_out_from(source), source.whole.end}};
+  const EvalText text = scored_part(source, separate != nullptr);
 
   const Choice* tokens = cell.find("eval.tokens");
   const SampleOptions options = sample_options(cell);
@@ -203,13 +202,16 @@ void Texts::find_training_text(Cell& cell, Reading& reading, Use& use) {
     const Choice& paths = *cell.find("data.train");
     reading.trained = &sources_.source(cell, paths);
     const bool is_held_out = cell.find("data.eval") == nullptr;
-    tried = {reading.trained,
-             {0, is_held_out ? held_out_from(*reading.trained) : reading.trained->whole.end}};
-    if (!is_held_out && reading.sample != nullptr && cell.value("data.allow_overlap") == false &&
+    tried = {
+        reading.trained,
+        {0, is_held_out ? scored_part(*reading.trained, false).tokens.begin : reading.trained->whole.end}};
+    const char* scored_key = scored_text_key(cell);
+    if (cell.find(scored_key) != nullptr && reading.sample != nullptr &&
+        cell.value("data.allow_overlap") == false &&
         disjoint_.emplace(reading.trained, reading.evaluated.source).second) {
       if (const auto shared =
               find_shared_file(reading.trained->originals.files, reading.evaluated.source->originals.files))
-        refuse(cell.origin({"data.eval"}), "{} is in data.eval and is also trained on", *shared);
+        refuse(cell.origin({scored_key}), "{} is in {} and is also trained on", *shared, scored_key);
     }
     if (tried.tokens.size() <= longest) {
       refuse(paths.origin, "the corpus is too short: it has {} tokens to train on, and a sequence has {}",

@@ -77,6 +77,10 @@ class Texts : public SpanTable {
     const RowFile* prompts = nullptr;
   };
 
+  // Returns all of a text that `is_separate` from the training text, and otherwise its last 10%.
+  static EvalText scored_part(const TokenSource& source, bool is_separate) {
+    return {&source, {is_separate ? 0 : source.whole.end * 9 / 10, source.whole.end}};
+  }
   Reading add_to_sample(const Cell& cell);
   Use make_problems(const Cell& cell);
   void find_prompts(Cell& cell, Reading& reading, Use& use);
@@ -89,6 +93,7 @@ class Texts : public SpanTable {
   void check_ids(const Cell& cell, const TokenSource& source, int span);
   void check_overlap(const Cell& cell, const Reading& reading, const Scored& scored, Use& use);
   void check_shared_prompts(const Cell& cell, const Reading& reading, Use& use);
+  void check_apart_from_test(const Cell& cell, const Reading& reading);
   void judge_overlap(const Cell& cell, const std::string& name, double share, bool is_leak, Use& use);
   void set_documents(Cell& cell, const TokenSource& source);
   void add_note(const std::string& note);
@@ -104,6 +109,7 @@ class Texts : public SpanTable {
   std::map<const PretrainedModel*, int> weights_;
   std::map<const Tokenizer*, const Choice*> vocabulary_files_;
   std::set<std::pair<const TokenSource*, const TokenSource*>> disjoint_;
+  std::set<std::pair<const void*, const void*>> apart_from_test_;
   std::set<const TokenSource*> described_;
   std::map<const TokenSource*, DocumentEnds> documents_;
   bool masks_documents_ = false;

@@ -1,6 +1,7 @@
 // The part of Texts that judges how much of what is scored is also trained on.
 #include "orchestrator/inputs/overlap.h"
 #include "orchestrator/inputs/texts.h"
+#include "orchestrator/sweep/cell_defaults.h"
 
 namespace ropewalk {
 namespace {
@@ -37,11 +38,33 @@ void Texts::check_overlap(const Cell& cell, const Reading& reading, const Scored
   if (is_new || share >= kOverlapToWarnOf) judge_overlap(cell, reading.sample->name, share, is_leak, use);
 }
 
+void Texts::check_apart_from_test(const Cell& cell, const Reading& reading) {
+  Cell tested = cell;
+  tested.set("eval.is_validation", nullptr);
+  double share = 0;
+  if (cell.value("eval.is_validation") == "rows") {
+    const RowFile& rows = rows_.prompts(tested);
+    if (apart_from_test_.emplace(reading.prompts, &rows).second) share = reading.prompts->share_in(rows);
+  } else if (const Choice* separate = cell.find("data.eval"); reading.sample != nullptr) {
+    const TokenSource& source =
+        sources_.source(tested, separate != nullptr ? *separate : *cell.find("data.train"));
+    const Scored& scored = scored_.at({reading.sample, reading.evaluated.source});
+    if (!apart_from_test_.emplace(&scored, &source).second) return;
+    share = share_trained_on({*scored.source, spans[scored.span]},
+                             {source, source.span_of({scored_part(source, separate != nullptr).tokens})},
+                             static_cast<double>(scored.bytes) / static_cast<double>(scored.tokens));
+  }
+  if (share >= kOverlapToRefuse)
+    refuse(cell.origin({"select.data"}),
+           "{:.0f}% of select.data also appears in the test data, so the choice would be made on that",
+           100 * share);
+}
+
 void Texts::judge_overlap(const Cell& cell, const std::string& name, double share, bool is_leak, Use& use) {
   const std::string finding =
       fmt::format("{:.1f}% of what is scored of {} also appears in data.train", 100 * share, name);
   if (is_leak && cell.value("data.allow_overlap") == false) {
-    refuse(cell.origin({use.groups.empty() ? "data.eval" : "eval.prompts", "data.train"}),
+    refuse(cell.origin({use.groups.empty() ? scored_text_key(cell) : "eval.prompts", "data.train"}),
            "{}, and is also trained on. Remove the copies, or to study memorisation set data.allow_overlap",
            finding);
   }

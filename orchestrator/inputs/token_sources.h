@@ -24,7 +24,7 @@ struct Tokenizer {
   // These are the files beside it that name its chat template and its stop tokens.
   Corpus configs;
 
-  // Returns all that prepare.py needs to word a prompt.
+  // Returns all that the helper needs to word a prompt.
   Json as_request() const {
     return {{"tokenizer", path}, {"digest", digest}, {"bos", bos}, {"configs", configs}};
   }

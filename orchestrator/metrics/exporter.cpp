@@ -13,24 +13,13 @@ namespace {
 
 const Metric kReadable{"run_readable", "0 if the run folder could not be read."};
 
-void find_runs(const fs::path& folder, int depth, std::vector<fs::path>& found) {
-  std::error_code unreadable;
-  if (fs::exists(RunFolder(folder).results(), unreadable)) return found.push_back(folder);
-  if (depth == 0) return;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
-    if (entry.is_directory(unreadable)) find_runs(entry, depth - 1, found);
-  }
-}
-
 class Runs : public prometheus::Collectable {
  public:
   explicit Runs(const fs::path& root) : root_(RunFolder(root).root()) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
-    constexpr int kDeepest = 3;
     const std::scoped_lock lock(mutex_);
-    std::vector<fs::path> found;
-    find_runs(root_, kDeepest, found);
+    const std::vector<fs::path> found = find_run_folders(root_);
     std::erase_if(runs_, [&](const auto& run) { return std::ranges::count(found, run.first) == 0; });
     Families families;
     for (const fs::path& path : found) {
@@ -39,7 +28,7 @@ class Runs : public prometheus::Collectable {
           from_text(to_text(path == root_ ? path.filename() : path.lexically_relative(root_)));
       bool is_readable = true;
       try {
-        runs_.try_emplace(path, RunFolder(path), name).first->second.collect(families);
+        runs_.try_emplace(path, RunFolder(path), name, queue_).first->second.collect(families);
       } catch (const std::exception& error) {
         fmt::print(stderr, "{}\n", error.what());
         is_readable = false;
@@ -52,6 +41,7 @@ class Runs : public prometheus::Collectable {
  private:
   fs::path root_;
   mutable std::mutex mutex_;
+  mutable QueueWatcher queue_;
   mutable std::map<fs::path, RunMetrics> runs_;
 };
 

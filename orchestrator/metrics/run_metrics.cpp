@@ -32,6 +32,7 @@ const Metric kWorkerLoss{"worker_training_loss", "Loss of the last logged step; 
 const Metric kWorkerHeard{"worker_heartbeat_timestamp_seconds",
                           "When the coordinator last heard from the worker."};
 const Metric kLoss{"loss", "Evaluation loss in nats, as the mean over a cell's seeds."};
+const Metric kValidation{"validation_loss", "Held-out loss in nats, after so many steps of a training."};
 const Metric kAccuracy{"retrieval_accuracy_ratio",
                        "Share of right answers, as the mean over a cell's seeds."};
 const Metric kEntropy{"attention_entropy", "Mean entropy of a layer's attention, in nats."};
@@ -54,19 +55,19 @@ void RunMetrics::collect(Families& families) {
   families.add_all(stored_);
   const std::optional<LiveState> last = read_live_state(folder_);
   const std::optional<LiveState> live = current_live_state(folder_);
-  const bool may_be_queued = !live && std::ranges::any_of(sweeps_, &SweepProgress::unfinished);
-  if (may_be_queued && ask_slurm_.due()) queued_ = queued_submission(folder_);
+  const bool may_be_queued = !live && std::ranges::any_of(sweeps_, &SweepProgress::has_work);
+  const std::optional<Submission> queued = may_be_queued ? queue_->last_known(folder_) : std::nullopt;
 
   for (const SweepProgress& sweep : sweeps_) {
     const prometheus::Labels labels = with(labels_, {{"sweep", sweep.name}});
-    const SweepState state(sweep, live, queued_);
+    const SweepState state(sweep, live, queued);
     for (const char* name : kSweepStates)
       families.add(kState, with(labels, {{"state", name}}), state.name == name ? 1 : 0);
     families.add(kProgress, labels, state.fraction);
     families.add(kEta, labels, state.eta_seconds.value_or(NAN));
     const bool ran_last = last && last->sweep == sweep.id;
     families.add(kExpected, labels,
-                 ran_last && !last->has_ended && state.name != "queued" && sweep.unfinished() > 0 ? 1 : 0);
+                 ran_last && !last->has_ended && state.name != "queued" && sweep.has_work() ? 1 : 0);
     if (!ran_last) continue;
     families.add(kHeartbeat, labels, last->updated_at);
     families.add(kProgressed, labels, last->progressed_at);
@@ -95,6 +96,14 @@ void RunMetrics::read_snapshot() {
   stored_.add(kRetries, labels_, static_cast<double>(snapshot.retries()));
   add_results(snapshot);
   add_measures(snapshot);
+  for (const CurvePoint& point : snapshot.latest_validations(kMostMeasures)) {
+    stored_.add(kValidation,
+                with(labels_, {{"sweep", point.sweep},
+                               {"model", point.label},
+                               {"length", std::to_string(point.length)},
+                               {"step", std::to_string(point.step)}}),
+                point.loss);
+  }
 }
 
 // `curve` has all axes in one, so nothing is ever averaged across cells.

@@ -6,7 +6,7 @@
 
 #include "orchestrator/cluster/sweep_state.h"
 #include "orchestrator/metrics/families.h"
-#include "support/clock.h"
+#include "orchestrator/metrics/queue_watcher.h"
 
 namespace ropewalk {
 
@@ -14,8 +14,9 @@ namespace ropewalk {
 // been published.
 class RunMetrics {
  public:
-  RunMetrics(RunFolder folder, const std::string& name)
-      : folder_(std::move(folder)), labels_{{"run", name}} {}
+  // `queue` must outlive it.
+  RunMetrics(RunFolder folder, const std::string& name, QueueWatcher& queue)
+      : folder_(std::move(folder)), labels_{{"run", name}}, queue_(&queue) {}
 
   // Adds the folder's current samples to `families`. Throws if the folder can't be read.
   void collect(Families& families);
@@ -29,11 +30,10 @@ class RunMetrics {
 
   RunFolder folder_;
   prometheus::Labels labels_;
+  QueueWatcher* queue_;
   CorpusFile read_version_;
   std::vector<SweepProgress> sweeps_;
   Families stored_;
-  std::optional<Submission> queued_;
-  Every ask_slurm_{30};
 };
 
 }  // namespace ropewalk

@@ -3,6 +3,7 @@
 #include "orchestrator/plan/job_planner.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "schema/spec/label.h"
 #include "support/sha256.h"
@@ -46,27 +47,55 @@ bool leaves_evaluation_cost_alone(const Setting& setting) {
   return keys.contains(setting.key);
 }
 
-}  // namespace
-
-// Whatever changes the text hashed here renames every stored job.
-std::pair<int, bool> JobPlanner::add_job(JobKind kind, const Cell& cell, int parent, int text) {
-  // With no parent to hold the model's settings, a job holds them itself.
-  const Stage first = parent < 0 ? Stage::kTrain : Stage::kExtend;
-  const Stage last = last_stage(kind);
-  const std::string task = kind == JobKind::kEval ? cell.value("eval.task") : "";
-  const auto is_own = [&](const Setting& setting) {
+// Returns a test of whether a setting is the job's own. With no parent to hold the model's, a job holds them
+// itself.
+auto own_settings(JobKind kind, const Cell& cell, int parent) {
+  return [first = parent < 0 ? Stage::kTrain : Stage::kExtend, last = last_stage(kind),
+          task = kind == JobKind::kEval ? cell.value("eval.task").get<std::string>()
+                                        : ""](const Setting& setting) {
     return setting.stage >= first && setting.stage <= last &&
            (setting.tasks.empty() || std::ranges::count(setting.tasks, task) != 0);
   };
+}
+
+// A training or a trial comes before whatever `extend` and `eval` change.
+JobSpec resolve(JobKind kind, const Cell& cell) {
+  return resolve_job(kind, from_text(cell.flat_json([&](const Setting& setting, const Choice&) {
+                       return setting.stage <= last_stage(kind) || setting.stage == Stage::kSweep;
+                     })));
+}
+
+double validation_flops(const JobSpec& job) {
+  const TrainSpec& training = *job.training();
+  if (!training.validation) return 0;
+  double flops = 0;
+  for (const EvalSpec& evaluation : training.validation->evaluations)
+    flops +=
+        static_cast<double>(evaluation.text.tokens) * flops_per_token({job.model, evaluation, job.resources});
+  return flops *
+         std::ceil(static_cast<double>(training.steps) / static_cast<double>(training.validation->every));
+}
+
+}  // namespace
+
+// Whatever changes the text hashed here renames every stored job.
+std::string JobPlanner::hash_of(JobKind kind, const Cell& cell, int parent, int text,
+                                const std::set<std::string_view>& ignored) const {
+  const auto is_own = own_settings(kind, cell, parent);
   const std::string hashed = cell.flat_json([&](const Setting& setting, const Choice& choice) {
-    return is_own(setting) && is_hashed(setting, choice.value) && !is_argument_of_module(setting, cell);
+    return is_own(setting) && is_hashed(setting, choice.value) && !is_argument_of_module(setting, cell) &&
+           !ignored.contains(setting.key);
   });
-  const std::string id =
-      sha256(fmt::format("{} {}\n{}\n{}\n{}", name_of(kind), numerics_version(kind, cell),
-                         parent < 0 ? "" : plan_.jobs[parent].id, plan_.texts[text].digest, hashed))
-          .substr(0, 16);
+  return sha256(fmt::format("{} {}\n{}\n{}\n{}", name_of(kind), numerics_version(kind, cell),
+                            parent < 0 ? "" : plan_.jobs[parent].id, plan_.texts[text].digest, hashed))
+      .substr(0, 16);
+}
+
+std::pair<int, bool> JobPlanner::add_job(JobKind kind, const Cell& cell, int parent, int text) {
+  const std::string id = hash_of(kind, cell, parent, text);
   const auto [entry, is_new] = jobs_.try_emplace(id, plan_.jobs.size());
   if (is_new) {
+    const auto is_own = own_settings(kind, cell, parent);
     plan_.jobs.push_back({id, kind, parent, cell.flat_json([&](const Setting& setting, const Choice&) {
                             return is_own(setting) && !setting.is_stand_in;
                           }),
@@ -75,13 +104,39 @@ std::pair<int, bool> JobPlanner::add_job(JobKind kind, const Cell& cell, int par
   return {entry->second, is_new};
 }
 
-int JobPlanner::add_learning(JobKind kind, const Cell& cell, int parent, int text,
+int JobPlanner::add_learning(JobKind kind, Cell cell, int parent, int text,
                              const std::function<std::string()>& label) {
+  const bool trains = kind == JobKind::kTrain;
+  const char* schedule_key = trains ? "train.schedule" : "extend.finetune_schedule";
+  std::string trunk;
+  if (cell.find(schedule_key) != nullptr && cell.value(schedule_key) != "cosine") {
+    trunk = hash_of(kind, cell, parent, text,
+                    {schedule_key, trains ? "train.steps" : "extend.finetune_steps", "train.decay_share"});
+    cell.set(trains ? "train.trunk" : "extend.trunk", derived_.get(trunk));
+  }
   const auto [index, is_new] = add_job(kind, cell, parent, text);
   if (!is_new) return index;
   plan_.jobs[index].label = label();
   plan_.jobs[index].cost = cost_of(kind, cell, text);
+  if (trunk.empty()) return index;
+  const TrainSpec spec = *resolve(kind, cell).training();
+  trunks_[trunk].insert({spec.schedule.trunk_steps(spec.steps), spec.steps, index});
   return index;
+}
+
+void JobPlanner::chain_trunks() {
+  for (const auto& [trunk, branches] : trunks_) {
+    for (auto before = branches.begin(), branch = std::next(before); branch != branches.end();
+         before = branch++) {
+      PlannedJob& job = plan_.jobs[branch->job];
+      job.predecessor = before->job;
+      const double own_share =
+          static_cast<double>(std::max<int64_t>(branch->steps - before->trunk_steps, 1)) /
+          static_cast<double>(branch->steps);
+      job.cost.tokens *= own_share;
+      job.cost.flops *= own_share;
+    }
+  }
 }
 
 int JobPlanner::add_trial(const Cell& cell, int text) {
@@ -107,11 +162,7 @@ int JobPlanner::add_evaluation(const Cell& cell, int parent, int text, const std
 }
 
 JobCost JobPlanner::cost_of(JobKind kind, const Cell& cell, int text) const try {
-  // A training or a trial comes before whatever `extend` and `eval` change.
-  const Stage last = last_stage(kind);
-  const JobSpec job = resolve_job(kind, from_text(cell.flat_json([&](const Setting& setting, const Choice&) {
-                                    return setting.stage <= last || setting.stage == Stage::kSweep;
-                                  })));
+  const JobSpec job = resolve(kind, cell);
   JobCost cost;
   int64_t sequences = 1;
   if (const TrainSpec* training = job.training()) {
@@ -119,7 +170,9 @@ JobCost JobPlanner::cost_of(JobKind kind, const Cell& cell, int text) const try 
     cost.needs_parents_weights = training->freezes_matrices();
     cost.tokens =
         static_cast<double>(training->steps) * static_cast<double>(training->batch * training->length);
-    cost.disk_bytes = 4 * static_cast<double>(job.trained_parameters());
+    // A trunk's state has the weights and two moments.
+    cost.disk_bytes = (training->trunk.empty() ? 4 : 16) * static_cast<double>(job.trained_parameters());
+    cost.flops = validation_flops(job);
   } else if (const auto* evaluation = std::get_if<EvalSpec>(&job.work)) {
     const int64_t rows = job.model.shape.position_rows;
     cost.unsupported =
@@ -136,7 +189,7 @@ JobCost JobPlanner::cost_of(JobKind kind, const Cell& cell, int text) const try 
     cost.tokens = 2 * static_cast<double>(plan_.texts[text].size() - 1);
   }
   cost.workers = static_cast<int>(gang_size(job, sequences, limit_));
-  cost.flops = cost.tokens * flops_per_token(job);
+  cost.flops += cost.tokens * flops_per_token(job);
   const MemoryPlan plan = plan_memory(job, sequences, cost.workers, limit_, 0).value();
   if (is_estimate_) cost.memory_plan = plan.describe();
   cost.memory_bytes = peak_memory_bytes(job, plan, limit_.on_gpu);

@@ -23,24 +23,22 @@ void note_pretrained(const Cell& cell, const PretrainedModel& model, std::set<st
 
 }  // namespace
 
-bool is_within_cell(const Setting& setting) {
-  return setting.key == "train.seed" || setting.key == "extend.seed" ||
-         setting.key.starts_with("eval.length") || setting.key.starts_with("eval.task") ||
-         setting.key.starts_with("eval.size") || setting.key.ends_with(".program");
-}
-
 std::vector<std::string> varying_settings(const std::vector<Cell>& cells) {
   std::vector<std::string> keys;
   for (size_t index = 0; index < all_settings().size(); ++index) {
     const Setting& setting = all_settings()[index];
     if (is_within_cell(setting) || (setting.is_internal() && setting.key != "extend.after") ||
-        setting.key == "model.trained_length" || setting.key == "train.batch_tokens")
+        setting.key == "model.trained_length" || setting.key == "train.batch_tokens" ||
+        setting.key == "train.validate_every")
       continue;
     const auto text_in = [&](const Cell& cell) {
       return cell[index] == nullptr ? std::string_view() : std::string_view(cell[index]->json);
     };
-    const bool varies =
-        std::ranges::any_of(cells, [&](const Cell& cell) { return text_in(cell) != text_in(cells[0]); });
+    // A smaller budget is shown nowhere but among a search's trials.
+    const auto first = std::ranges::find_if_not(cells, &Cell::is_probe);
+    const bool varies = std::any_of(first, cells.end(), [&](const Cell& cell) {
+      return !cell.is_probe() && text_in(cell) != text_in(*first);
+    });
     // One that only follows another, as kv_heads follows heads, would add a column and no information.
     const bool is_written =
         setting.key == "train.batch" || setting.key == "eval.tokens" || setting.key == "extend.after" ||

@@ -8,8 +8,6 @@
 
 namespace ropewalk {
 
-// Says whether the setting is one of the seeds, tasks and lengths, which one cell spans.
-bool is_within_cell(const Setting& setting);
 // Returns the keys that somebody wrote, and whose values differ between the cells.
 std::vector<std::string> varying_settings(const std::vector<Cell>& cells);
 

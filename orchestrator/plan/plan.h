@@ -4,8 +4,11 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "orchestrator/sweep/cell.h"
+#include "orchestrator/sweep/trial.h"
 #include "schema/formats/corpus.h"
 #include "schema/job.h"
 
@@ -48,8 +51,12 @@ struct PlannedJob {
   JobCost cost;
   // `prerequisite` is an earlier job whose result this one needs too, or -1.
   int prerequisite = -1;
+  // `predecessor` is a shorter training of the same trunk, or -1. This job waits until that has ended.
+  int predecessor = -1;
+  // A job that `is_held` runs only if `select` chooses a cell that needs it.
+  bool is_held = false;
 };
-ROPEWALK_JSON(PlannedJob, id, kind, parent, settings, text, label, cost, prerequisite)
+ROPEWALK_JSON(PlannedJob, id, kind, parent, settings, text, label, cost, prerequisite, predecessor, is_held)
 
 // PlannedCell is a combination of all settings but the seeds, task and length. Results are averaged within
 // it.
@@ -62,8 +69,13 @@ struct PlannedCell {
   std::string targets;
   // `config` is nested JSON of its settings.
   std::string config;
+  // `labels` is null, or has the text and the keys of each entry of the sweep's `labels` that matches.
+  Json labels;
+  // The method is empty unless the sweep selects or searches. Its label leaves out what is tuned.
+  Candidacy candidacy;
+  std::string method_label;
 };
-ROPEWALK_JSON(PlannedCell, name, model, parameters, data, targets, config)
+ROPEWALK_JSON(PlannedCell, name, model, parameters, data, targets, config, labels, candidacy, method_label)
 
 // PlannedRow is one evaluation of a cell. Rows can share a job, as `factor: auto` and `factor: 4` do at four
 // times the length.
@@ -80,6 +92,33 @@ struct PlannedRow {
   int64_t finetune_seed = -1;
 };
 ROPEWALK_JSON(PlannedRow, cell, seed, length, factor, job, task, finetune_seed)
+
+// Target describes where the sweep is going to run.
+struct Target {
+  // `auto_precision` is "fp32" or "bf16".
+  std::string auto_precision;
+  bool on_gpu = false;
+  // `memory_bytes` is that of a GPU, or else of the host. It is 0 if it isn't known.
+  double memory_bytes = 0;
+  // An estimate reads no weights and no text. Its jobs have their costs, but names that stand for nothing.
+  bool is_estimate = false;
+
+  bool operator==(const Target&) const = default;
+};
+ROPEWALK_JSON(Target, auto_precision, on_gpu, memory_bytes)
+
+// Tuning says how a sweep's candidates are compared. Its metric is empty if it has none.
+struct Tuning {
+  std::string metric;
+  // If it `selects`, only the best candidate of each method is scored on the test data.
+  bool selects = false;
+  // A search is planned again whenever it grows, for the same target.
+  bool is_search = false;
+  Target target;
+  // `trials` is how many the whole search is to have.
+  int64_t trials = 0;
+};
+ROPEWALK_JSON(Tuning, metric, selects, is_search, target, trials)
 
 // Demand is what a sweep asks of its workers.
 struct Demand {
@@ -116,10 +155,22 @@ struct Plan {
   // that it concerns, and an empty set means all of them.
   std::map<std::string, std::set<int>> warnings;
   bool uses_auto_precision = false;
+  Tuning tuning;
+  // `criteria` has the evaluations whose mean is each candidate's score.
+  std::vector<PlannedRow> criteria;
+  std::vector<Study> studies;
+  std::vector<Trial> trials;
 
   // `wants_all_weights` has all missing weights made again, and not only those that a job is waiting for. It
   // is no part of an update.
   bool wants_all_weights = false;
+
+  // Lets the jobs run that this evaluation needs.
+  void release(int job) {
+    if (job < 0 || !std::exchange(jobs[job].is_held, false)) return;
+    release(jobs[job].parent);
+    release(jobs[job].prerequisite);
+  }
 
   // Returns the largest number of workers that any job wants.
   int widest_job() const {
@@ -127,6 +178,7 @@ struct Plan {
   }
 };
 ROPEWALK_JSON(Plan, name, path, text, overrides, auto_precision, resources, axes, corpora, programs, sources,
-              texts, jobs, cells, rows, notes, warnings, uses_auto_precision)
+              texts, jobs, cells, rows, notes, warnings, uses_auto_precision, tuning, criteria, studies,
+              trials)
 
 }  // namespace ropewalk

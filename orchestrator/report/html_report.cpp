@@ -9,6 +9,7 @@
 #include "orchestrator/embedded.h"
 #include "orchestrator/report/task_data.h"
 #include "orchestrator/results/comparison.h"
+#include "orchestrator/results/methods.h"
 #include "orchestrator/results/result_tables.h"
 #include "orchestrator/results/spectrum.h"
 #include "orchestrator/store/snapshot.h"
@@ -25,8 +26,6 @@ namespace {
 constexpr size_t kDetailedCells = 600;
 constexpr int kListedProblems = 500;
 
-Json rounded(double value) { return std::round(value * 1e5) / 1e5; }
-
 // Returns the table as arrays by column name, which is how Plotly takes them.
 Json by_column(const Table& table) {
   Json columns = Json::object();
@@ -41,37 +40,49 @@ Json by_row(const Table& table) { return {{"columns", table.columns}, {"rows", t
 
 class ReportData {
  public:
-  explicit ReportData(const RunFolder& folder)
-      : snapshot_(folder), scores_({&snapshot_}, {.takes_every_task = true}) {}
+  explicit ReportData(const RunFolder& folder) : snapshot_(folder), scores_({&snapshot_}, {}) {}
 
   Json collect() {
+    // Under data.task, the first task has only some of the cells.
+    std::optional<Scores> of_all_tasks;
+    Scores& all = scores_.is_of_loss()
+                      ? scores_
+                      : of_all_tasks.emplace(std::vector{&snapshot_}, ScoreQuery{.takes_every_task = true});
+    const Palette palette(all);
+    Json cells = length_curves(scores_, palette);
+    std::vector<std::string> labels;
+    for (const Json& cell : cells) labels.push_back(cell["label"]);
     data_ = {{"version", kVersion},
+             {"colours", kColours},
+             {"metric",
+              {{"name", scores_.metric},
+               {"quantity", quantity_of(scores_)},
+               {"isLowerBetter", scores_.is_lower_better()},
+               {"isAccuracy", scores_.is_accuracy()}}},
+             {"chosen", by_row(snapshot_.choices())},
              {"axes", scores_.axes},
-             {"best", by_row(scores_.is_of_loss() ? best_table(scores_) : Table{})},
+             {"best", by_row(scores_.metric != "entropy" ? best_table(scores_, labels) : Table{})},
              {"sweeps", by_column(snapshot_.sweep_files())},
              {"environments", by_row(snapshot_.environments())},
              {"problems", by_row(snapshot_.jobs_without_numbers(kListedProblems))},
-             {"warnings", describe_warnings(scores_)},
+             {"warnings", describe_warnings(all)},
              {"notes", by_column(snapshot_.notes()).at("text")},
              {"sources", by_row(snapshot_.module_sources())},
              {"trials", snapshot_.trial_findings()},
              {"training", Json::object()},
              {"spectra", Json::object()},
-             {"cells", Json::array()},
-             {"reach", reach_for_report(scores_)},
-             {"tasks", tasks_for_report(snapshot_, scores_.tasks())}};
+             {"cells", std::move(cells)},
+             {"reach", reach_for_report(all)},
+             {"tasks", tasks_for_report(snapshot_, scores_.tasks(), palette)}};
     for (const SweepProgress& sweep : snapshot_.sweeps()) data_["jobs"][sweep.name] = sweep.jobs;
-    if (!scores_.is_of_loss()) return std::move(data_);
-    for (size_t index = 0; index < scores_.cells.size(); ++index) {
-      const ScoredCell& cell = scores_.cells[index];
-      data_["cells"].push_back({{"label", scores_.label(index)},
-                                {"values", cell.values},
-                                {"data", cell.data},
-                                {"targets", cell.targets.substr(0, 16)},
-                                {"trainLength", cell.train_length}});
-    }
+    for (size_t index = 0; const ScoredCell& cell : scores_.cells)
+      data_["cells"][index++].update({{"values", cell.values}, {"targets", cell.targets.substr(0, 16)}});
     add_rope_settings();
-    for (const Point* point : add_points()) add_details(*point);
+    const std::vector<std::string> model_labels = short_labels(scores_, /*of_models=*/true);
+    for (const Point* point : detailed_points()) {
+      add_learning(point->cell, model_labels[point->cell]);
+      add_details(*point);
+    }
     return std::move(data_);
   }
 
@@ -87,44 +98,38 @@ class ReportData {
     }
   }
 
-  // Returns the longest finished point of each of the best cells.
-  std::vector<const Point*> add_points() {
-    Comparison comparison(scores_);
-    const bool may_bootstrap = comparison.can_bootstrap_all();
-    std::map<size_t, std::tuple<int64_t, double, const Point*>> longest;
-    for (const Point& point : scores_.points) {
-      const Estimate estimate = comparison.estimate(point, may_bootstrap);
-      if (!estimate.mean || !point.is_complete()) continue;
-      longest[point.cell] = {-point.length, *estimate.mean, &point};
-      Json& cell = data_["cells"][point.cell];
-      cell["points"].push_back({point.length, rounded(*estimate.mean),
-                                estimate.interval ? rounded(estimate.interval->low) : Json(),
-                                estimate.interval ? rounded(estimate.interval->high) : Json()});
-      if (estimate.interval) cell["interval"] = estimate.method;
-    }
+  // Returns the longest finished point of the best cell of each method, and of the best of the other cells.
+  std::vector<const Point*> detailed_points() {
     std::set<std::tuple<int64_t, double, const Point*>> ranked;
-    for (const auto& [cell, entry] : longest) ranked.insert(entry);
-    std::vector<const Point*> best;
-    for (const auto& entry : ranked | std::views::take(kDetailedCells)) best.push_back(std::get<2>(entry));
-    return best;
+    for (const auto& [cell, point] : longest_points(scores_))
+      ranked.emplace(
+          -point->length,
+          data_["cells"][cell]["points"].back()[1].get<double>() * (scores_.is_lower_better() ? 1 : -1),
+          point);
+    std::vector<const Point*> detailed;
+    std::set<std::pair<Json, std::string>> methods;
+    for (const auto& [length, value, point] : ranked) {
+      const bool leads_method =
+          methods.emplace(data_["cells"][point->cell]["method"], scores_.cells[point->cell].data).second;
+      if (detailed.size() < (leads_method ? 2 : 1) * kDetailedCells) detailed.push_back(point);
+    }
+    return detailed;
+  }
+
+  void add_learning(size_t cell, const std::string& label) {
+    const std::vector<std::string> jobs = scores_.last_learners(scores_.cells[cell]);
+    if (jobs.empty()) return;
+    data_["cells"][cell]["model"] = jobs[0];
+    if (!data_["training"].contains(jobs[0]))
+      data_["training"][jobs[0]] = {{"label", label}, {"curves", learning_curves(scores_, cell)}};
   }
 
   void add_details(const Point& point) {
+    if (!scores_.is_of_loss()) return;
     Json& cell = data_["cells"][point.cell];
     cell["positions"] = position_curve(scores_.position_losses(point), point.length);
     cell["positions"]["length"] = point.length;
-    const JobRecord job = snapshot_.find_job(point.done[0].job);
-    const Task task = snapshot_.task(job);
-    // The parent of a checkpoint as it is can only be a trial, which has no curve.
-    const Settings settings = read_settings(task.settings);
-    const bool has_learned_again = settings.has("extend.seed") || settings.has("extend.earlier");
-    const bool has_learned = has_learned_again || settings.has("train.seed");
-    if (has_learned) cell["model"] = task.parent;
-    if (has_learned && !data_["training"].contains(task.parent)) {
-      data_["training"][task.parent] = by_column(snapshot_.training_curve(task.parent));
-      data_["training"][task.parent]["label"] =
-          scores_.label(point.cell, has_learned_again ? Stage::kExtend : Stage::kTrain);
-    }
+    const Task task = snapshot_.task(snapshot_.find_job(point.done[0].job));
     const ModelSpec model = resolve_model(task.settings);
     if (model.rope() == nullptr) return;
     const Spectrum spectrum(model.rope()->global, point.length);

@@ -1,9 +1,8 @@
 #include "orchestrator/report/task_data.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "orchestrator/results/comparison.h"
+#include "orchestrator/results/methods.h"
 
 namespace ropewalk {
 namespace {
@@ -17,53 +16,34 @@ Json entropy_curves(Scores& scores, const Point& point) {
   return curves;
 }
 
-Json cells_of(Scores& scores) {
-  Comparison comparison(scores);
-  std::map<size_t, Json> cells;
-  std::map<size_t, const Point*> longest;
+Json cells_of(Scores& scores, const Palette& palette) {
+  Json cells = length_curves(scores, palette);
+  std::map<size_t, const Point*> longest = longest_points(scores);
+  std::vector<size_t> ranked;
+  ranked.reserve(longest.size());
+  for (const auto& [cell, point] : longest) ranked.push_back(cell);
+  if (scores.metric != "entropy") {
+    std::ranges::stable_sort(ranked, {}, [&](size_t cell) {
+      return std::pair(-longest[cell]->length,
+                       cells[cell]["points"].back()[1].get<double>() * (scores.is_lower_better() ? 1 : -1));
+    });
+  }
+  ranked.resize(std::min(ranked.size(), kListedCells));
+  const std::set<size_t> kept(ranked.begin(), ranked.end());
   for (const Point& point : scores.points) {
-    if (!point.is_complete() || (cells.size() >= kListedCells && !cells.contains(point.cell))) continue;
-    const Estimate estimate = comparison.estimate(point, true);
-    Json& cell = cells[point.cell];
-    cell["points"].push_back({point.length, *estimate.mean,
-                              estimate.interval ? Json(estimate.interval->low) : Json(),
-                              estimate.interval ? Json(estimate.interval->high) : Json()});
-    cell["parts"].push_back(scores.parts(point));
-    longest[point.cell] = &point;
+    if (point.is_complete() && kept.contains(point.cell))
+      cells[point.cell]["parts"].push_back(scores.parts(point));
   }
   Json listed = Json::array();
-  for (auto& [index, cell] : cells) {
-    cell.update({{"label", scores.label(index)}, {"trainLength", scores.cells[index].train_length}});
+  for (const size_t index : ranked) {
+    Json& cell = listed.emplace_back(std::move(cells[index]));
     if (scores.metric == "entropy") cell["layers"] = entropy_curves(scores, *longest[index]);
     if (scores.is_accuracy()) cell["outputs"] = scores.outputs(*longest[index]);
-    listed.push_back(std::move(cell));
   }
   return listed;
 }
 
 }  // namespace
-
-Json position_curve(const std::vector<double>& bins, int64_t length) {
-  const int64_t stretch = (length + 63) / 64;
-  struct Sums {
-    double position = 0, value = 0, weight = 0;
-  };
-  std::map<int64_t, Sums> stretches;
-  for (int64_t position = 0; const double value : bins) {
-    const int64_t width = std::min(position_bin_width(position), length - position);
-    const auto weight = static_cast<double>(width);
-    Sums& sums = stretches[position / stretch];
-    sums = {sums.position + weight * (static_cast<double>(position) + (weight - 1) / 2),
-            sums.value + weight * value, sums.weight + weight};
-    position += width;
-  }
-  Json curve;
-  for (const auto& [index, sums] : stretches) {
-    curve["x"].push_back(sums.position / sums.weight);
-    curve["y"].push_back(std::round(sums.value / sums.weight * 1e5) / 1e5);
-  }
-  return curve;
-}
 
 Json reach_for_report(Scores& scores) {
   std::vector<std::pair<CellReach, size_t>> ranked;
@@ -75,16 +55,18 @@ Json reach_for_report(Scores& scores) {
   });
   ranked.resize(std::min(ranked.size(), kListedCells));
   Json rows = Json::array();
-  for (const auto& [reach, cell] : ranked) rows.emplace_back(reach)["label"] = scores.label(cell);
+  const std::vector<std::string> labels = short_labels(scores);
+  for (const auto& [reach, cell] : ranked)
+    rows.emplace_back(reach).update({{"label", labels[cell]}, {"data", scores.cells[cell].data}});
   return rows;
 }
 
-Json tasks_for_report(Snapshot& snapshot, const std::vector<std::string>& tasks) {
+Json tasks_for_report(Snapshot& snapshot, const std::vector<std::string>& tasks, const Palette& palette) {
   Json all = Json::array();
   for (const std::string& task : tasks) {
     if (task == "loss") continue;
     Scores scores({&snapshot}, {.metric = task});
-    all.push_back({{"name", task}, {"cells", cells_of(scores)}});
+    all.push_back({{"name", task}, {"quantity", quantity_of(scores)}, {"cells", cells_of(scores, palette)}});
   }
   return all;
 }

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "orchestrator/results/methods.h"
 #include "schema/model/prompts.h"
 #include "support/errors.h"
 
@@ -33,7 +34,7 @@ Estimate over_seeds(const std::vector<double>& values, const char* method) {
   const double mean = mean_of(values);
   if (values.size() == 1) return {mean, std::nullopt, kOneSeed};
   const double half_width = student_half_width(values);
-  return {mean, Interval{mean - half_width, mean + half_width}, method};
+  return {mean, Interval{mean - half_width, mean + half_width}, method, std::ssize(values) - 1};
 }
 
 // Applies `function`, which must be increasing, to the mean and to both ends of the interval.
@@ -94,14 +95,18 @@ Estimate Comparison::estimate(const Point& point, bool may_bootstrap) {
                                  : estimate;
 }
 
-Estimate Comparison::difference(const Point& point, const Point& other, bool may_bootstrap) {
+Estimate Comparison::difference(const Point& point, const Point& other, bool may_bootstrap,
+                                double comparisons) {
   Estimate difference = difference_of_values(point, other, may_bootstrap);
+  if (difference.interval)
+    difference.interval = corrected(*difference.interval, *difference.mean, comparisons, difference.degrees);
   if (scores_.is_accuracy() && difference.interval && !is_same_measurement(point, other)) {
     const auto share_of = [&](const Point& own) {
       return std::pair(mean_of(values_of(own)), scores_.samples(own));
     };
     // Seeds share their prompts, so their differences may agree exactly although other prompts would not.
-    const Interval prompts = newcombe_interval(share_of(point), share_of(other));
+    const Interval prompts =
+        corrected(newcombe_interval(share_of(point), share_of(other)), *difference.mean, comparisons, 0);
     difference.interval = Interval{std::max(std::min(difference.interval->low, prompts.low), -1.0),
                                    std::min(std::max(difference.interval->high, prompts.high), 1.0)};
     difference.method += ", widened to Newcombe";
@@ -174,42 +179,94 @@ const Point* Comparison::baseline_of(const Point& point) {
   return found == baselines_->end() ? nullptr : found->second;
 }
 
+std::map<Comparison::League, Comparison::Ranking> Comparison::rankings() const {
+  std::map<League, Ranking> ranked;
+  for (const Point& point : scores_.points) {
+    if (point.is_complete())
+      ranked[league_of(point)].emplace((scores_.is_lower_better() ? 1 : -1) * mean_of(values_of(point)),
+                                       &point);
+  }
+  return ranked;
+}
+
+std::set<const Point*> Comparison::best_points() {
+  std::set<const Point*> best;
+  if (scores_.metric == "entropy") return best;
+  for (const auto& [league, ranking] : rankings()) {
+    const auto [first, last] = ranking.equal_range(ranking.begin()->first);
+    // Where all are equal, none stands out.
+    for (auto entry = first; entry != last && last != ranking.end(); ++entry) best.insert(entry->second);
+  }
+  return best;
+}
+
+Estimate Comparison::shortfall(const Point& point, const Point& best, double comparisons) {
+  return scores_.is_lower_better() ? difference(point, best, true, comparisons)
+                                   : difference(best, point, true, comparisons);
+}
+
+// The first of many is seldom far ahead of the second by luck, so holding the best against the runner-up
+// needs no correction while the rivals have as many chances as the best's method. Each side's chances are its
+// cells within noise of its own best, and each length is one more chance to name a winner.
+void Comparison::add_lead(Verdict& verdict, const Ranking& ranking, int lengths) {
+  const Point& best = *verdict.best;
+  for (const Grouping grouping : {Grouping::kMethod, Grouping::kVariant, Grouping::kCell}) {
+    const auto group = [&](const Point& point) {
+      return grouping == Grouping::kCell ? std::to_string(point.cell)
+                                         : group_of_cell(scores_, point.cell, grouping);
+    };
+    const std::string own_group = group(best);
+    const auto is_rival = [&](const auto& entry) {
+      return group(*entry.second) != own_group && !is_same_measurement(*entry.second, best);
+    };
+    const auto second = std::ranges::find_if(ranking, is_rival);
+    if (second == ranking.end()) continue;
+    verdict.runner_up = second->second;
+    const Estimate plain = difference_of_values(*second->second, best, true);
+    const double noise = plain.interval ? (plain.interval->high - plain.interval->low) / 2 : 0;
+    std::set<std::string> own;
+    std::set<std::pair<std::string, std::set<Json>>> rivals;
+    for (auto entry = ranking.begin(); entry != ranking.upper_bound(second->first + noise); ++entry) {
+      const Point& point = *entry->second;
+      // A rival's cells that share their weights may share all their luck, and count once.
+      if (is_rival(*entry)) {
+        rivals.emplace(group(point), scores_.models(scores_.cells[point.cell]));
+      } else if (entry->first <= ranking.begin()->first + noise) {
+        own.insert(point.done[0].job);
+      }
+    }
+    verdict.comparisons =
+        std::max(static_cast<double>(own.size() * lengths) / static_cast<double>(rivals.size()), 1.0);
+    verdict.lead = shortfall(*second->second, best, verdict.comparisons);
+    // A winner has beaten every cell, and not only one that shares its weights.
+    if (std::ranges::any_of(ranking,
+                            [&](const auto& entry) { return differ_by_one_training(*entry.second, best); }))
+      verdict.lead = {verdict.lead.mean, std::nullopt, kOneSeed};
+    return;
+  }
+}
+
 std::vector<Comparison::Verdict> Comparison::verdicts() {
   if (scores_.metric == "entropy")
     fail<InputError>("no entropy is better than another, so there is no best cell");
-  const bool lower_is_better = scores_.is_lower_better();
-  // Fine-tuned cells have seen more text, and are ranked apart.
-  const auto league_of = [&](const Point& point) {
-    return std::pair(scores_.cells[point.cell].is_finetuned, group_of(point));
-  };
-  const auto shortfall = [&](const Point& point, const Point& best) {
-    return lower_is_better ? difference(point, best, true) : difference(best, point, true);
-  };
-  std::map<std::pair<bool, Group>, std::multimap<double, const Point*>> ranked;
-  std::map<std::pair<bool, Group>, int> incomplete;
+  const std::map<League, Ranking> ranked = rankings();
+  std::map<League, int> incomplete;
   std::map<size_t, const Point*> within_training;
   for (const Point& point : scores_.points) {
     if (point.is_complete()) {
-      ranked[league_of(point)].emplace((lower_is_better ? 1 : -1) * mean_of(values_of(point)), &point);
       if (point.length <= scores_.cells[point.cell].train_length) within_training[point.cell] = &point;
     } else if (point.status != "unsupported" && point.status != "done") {
       ++incomplete[league_of(point)];
     }
   }
+  std::map<std::pair<bool, std::string>, int> lengths;
+  for (const auto& [league, ranking] : ranked)
+    lengths[{league.first, league.second.first}] += ranking.size() > 1 ? 1 : 0;
   std::vector<Verdict> verdicts;
-  for (const auto& [league, points] : ranked) {
-    const Point& best = *points.begin()->second;
+  for (const auto& [league, ranking] : ranked) {
+    const Point& best = *ranking.begin()->second;
     Verdict& verdict = verdicts.emplace_back(Verdict{.best = &best, .incomplete = incomplete[league]});
-    const auto second = std::ranges::find_if(
-        points, [&](const auto& entry) { return !is_same_measurement(*entry.second, best); });
-    if (second != points.end()) {
-      verdict.runner_up = second->second;
-      verdict.lead = shortfall(*second->second, best);
-      // A winner has beaten every cell, and not only one that shares its weights.
-      if (std::ranges::any_of(points,
-                              [&](const auto& entry) { return differ_by_one_training(*entry.second, best); }))
-        verdict.lead = {verdict.lead.mean, std::nullopt, kOneSeed};
-    }
+    add_lead(verdict, ranking, lengths[{league.first, league.second.first}]);
     if (const Point* near = within_training[best.cell]; near != nullptr && near->length < best.length) {
       verdict.within_training = near;
       verdict.cost = shortfall(*near, *ranked.at(league_of(*near)).begin()->second);
@@ -220,7 +277,7 @@ std::vector<Comparison::Verdict> Comparison::verdicts() {
 
 std::vector<std::string> describe_warnings(Scores& scores) {
   constexpr size_t kNamedCells = 3;
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = scores.unchosen_methods();
   for (const Scores::Warning& warning : scores.warnings()) {
     std::vector<std::string> labels;
     for (const size_t cell : warning.cells | std::views::take(kNamedCells))

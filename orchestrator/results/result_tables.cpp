@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "orchestrator/results/comparison.h"
 #include "schema/model/prompts.h"
@@ -38,22 +39,37 @@ Estimate from_baseline(Comparison& comparison, const Point& point, bool may_boot
   return baseline == nullptr ? Estimate{} : comparison.difference(point, *baseline, may_bootstrap);
 }
 
-Json in_one_column(const Point& point, const Estimate& estimate) {
+Json in_one_column(const Point& point, const Estimate& estimate, bool is_best) {
   if (!estimate.mean) return point.status == "done" ? Json() : Json(point.status);
-  if (!estimate.interval && point.is_complete()) return *estimate.mean;
-  std::string text = fmt::format("{:.4f}", *estimate.mean);
-  if (estimate.interval)
-    text += fmt::format(" ± {:.4f}", std::max(estimate.interval->high - *estimate.mean,
-                                              *estimate.mean - estimate.interval->low));
-  return point.is_complete() ? text
-                             : fmt::format("{} ({} of {} seeds)", text, point.done.size(), point.planned);
+  return Measured{
+      *estimate.mean,
+      estimate.interval
+          ? std::max(estimate.interval->high - *estimate.mean, *estimate.mean - estimate.interval->low)
+          : -1,
+      is_best, point.is_complete() ? "" : fmt::format("{} of {} seeds", point.done.size(), point.planned)};
 }
+
+// Turns the estimate that `row` ends with into values for reading.
+void mark_estimate(std::vector<Json>& row, bool is_best) {
+  for (Json& value : std::span(row).last(3)) {
+    if (value.is_number()) value = Measured{.value = value, .is_best = std::exchange(is_best, false)};
+  }
+}
+
+struct SelectionRow {
+  std::string method, metric, status;
+  std::map<std::string, Json> settings;
+  Json value, seeds;
+  bool is_chosen = false;
+};
+ROPEWALK_ROW(SelectionRow, method, settings, metric, value, seeds, status, is_chosen)
 
 }  // namespace
 
 Table long_table(Scores& scores, bool with_baseline, bool for_reading) {
   Comparison comparison(scores);
   const bool may_bootstrap = comparison.can_bootstrap_all();
+  const std::set<const Point*> best = for_reading ? comparison.best_points() : std::set<const Point*>();
   Table table{scores.axes};
   table.columns.emplace_back("length");
   append_columns(table, scores.metric);
@@ -70,10 +86,12 @@ Table long_table(Scores& scores, bool with_baseline, bool for_reading) {
     row.emplace_back(point.length);
     const Estimate estimate = comparison.estimate(point, may_bootstrap);
     append_estimate(row, estimate);
+    if (for_reading) mark_estimate(row, best.contains(&point));
     append<Json>(row, {point.done.size(), point.planned, point.status, method_of(estimate)});
     if (with_baseline) {
       const Estimate difference = from_baseline(comparison, point, may_bootstrap);
       append_estimate(row, difference);
+      if (for_reading) mark_estimate(row, false);
       row.push_back(method_of(difference));
     }
     if (!for_reading) append<Json>(row, {scores.cells[point.cell].name, job_of(point)});
@@ -83,6 +101,7 @@ Table long_table(Scores& scores, bool with_baseline, bool for_reading) {
 
 Table pivot_table(Scores& scores, bool with_baseline, bool for_reading) {
   Comparison comparison(scores);
+  const std::set<const Point*> best = for_reading ? comparison.best_points() : std::set<const Point*>();
   std::map<int64_t, size_t> column_of;
   for (const Point& point : scores.points) column_of[point.length] = 0;
   Table table{scores.axes};
@@ -103,7 +122,7 @@ Table pivot_table(Scores& scores, bool with_baseline, bool for_reading) {
         with_baseline ? from_baseline(comparison, point, false) : comparison.estimate(point, false);
     std::vector<Json> values;
     if (for_reading) {
-      values.push_back(in_one_column(point, estimate));
+      values.push_back(in_one_column(point, estimate, best.contains(&point)));
     } else if (point.is_complete()) {
       append_estimate(values, estimate);
     }
@@ -151,18 +170,22 @@ Table reach_table(Scores& scores) {
   return table;
 }
 
-Table best_table(Scores& scores) {
+Table best_table(Scores& scores, const std::vector<std::string>& labels) {
   Comparison comparison(scores);
+  const auto label_of = [&](const Point& point) {
+    return labels.empty() ? scores.label(point.cell) : labels[point.cell];
+  };
   Table table{{"data", "length", "best", scores.metric, "runner_up"}};
   append_columns(table, "lead");
-  append<std::string>(table.columns, {"interval", "verdict", "cost_within_training", "unranked", "job"});
+  append<std::string>(table.columns,
+                      {"interval", "verdict", "cost_within_training", "unranked", "comparisons", "job"});
   for (const Comparison::Verdict& verdict : comparison.verdicts()) {
     const Point& best = *verdict.best;
     std::vector<Json>& row = table.rows.emplace_back();
     append<Json>(
         row, {scores.cells[best.cell].data + (scores.cells[best.cell].is_finetuned ? " (fine-tuned)" : ""),
-              best.length, scores.label(best.cell), comparison.estimate(best, false).mean.value_or(0),
-              verdict.runner_up != nullptr ? Json(scores.label(verdict.runner_up->cell)) : Json()});
+              best.length, label_of(best), comparison.estimate(best, false).mean.value_or(0),
+              verdict.runner_up != nullptr ? Json(label_of(*verdict.runner_up)) : Json()});
     append_estimate(row, verdict.lead);
     const char* finding = verdict.runner_up == nullptr     ? "only cell"
                           : !verdict.lead.interval         ? "no winner claimed"
@@ -170,9 +193,20 @@ Table best_table(Scores& scores) {
                                                            : "within noise";
     append<Json>(row,
                  {method_of(verdict.lead), finding, verdict.cost.mean ? Json(*verdict.cost.mean) : Json(),
-                  verdict.incomplete, job_of(best)});
+                  verdict.incomplete, verdict.comparisons, job_of(best)});
   }
   return table;
+}
+
+Table selection_table(Snapshot& snapshot, const std::string& sweep, bool for_reading) {
+  Table table = snapshot.selection(sweep);
+  if (table.rows.empty()) fail<InputError>("nothing is selected or searched here");
+  if (!for_reading) return table;
+  Table shown{{"method", "settings", "metric", "value", "seeds", "status", "chosen"}};
+  for (const SelectionRow& row : rows_as<SelectionRow>(std::move(table)))
+    shown.rows.push_back({row.method, to_label(row.settings), row.metric, row.value, row.seeds, row.status,
+                          row.is_chosen ? "yes" : ""});
+  return shown;
 }
 
 }  // namespace ropewalk

@@ -2,7 +2,7 @@
 
 #include "orchestrator/store/scores.h"
 
-// Each table but best_table begins with a column for every axis that varies.
+// Each table but the last two begins with a column for every axis that varies.
 namespace ropewalk {
 
 // Returns a row for each cell and length.
@@ -19,7 +19,12 @@ Table parts_table(Scores& scores);
 // Returns a row for each cell, with its nominal, loss and retrieval lengths and their thresholds.
 Table reach_table(Scores& scores);
 
-// Returns the best cell at each length, and whether its lead exceeds the noise.
-Table best_table(Scores& scores);
+// Returns the best cell at each length, and whether its lead exceeds the noise. Cells go by their `labels`,
+// if those are given.
+Table best_table(Scores& scores, const std::vector<std::string>& labels = {});
+
+// Returns each candidate's score on validation data, and which were chosen. Throws InputError if there are
+// none.
+Table selection_table(Snapshot& snapshot, const std::string& sweep, bool for_reading);
 
 }  // namespace ropewalk

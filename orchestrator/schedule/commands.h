@@ -28,6 +28,9 @@ struct JobFacts {
   double memory_bytes = 0;
   // `prerequisite` is an earlier job whose result this one needs beside its parent's weights, or -1.
   int prerequisite = -1;
+  // `predecessor` is any job that saves this one some work, or -1. This one waits until that has ended,
+  // however.
+  int predecessor = -1;
 };
 
 namespace command {

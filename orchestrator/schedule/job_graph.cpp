@@ -15,6 +15,10 @@ JobGraph::JobGraph(std::vector<JobFacts> facts) {
     Job& job = jobs_[index];
     job.path += job.flops / job.workers;
     requeue(index);
+    if (job.predecessor >= 0) jobs_[job.predecessor].successors.push_back(index);
+    // A later job is queued already, by the path that it has.
+    if (job.predecessor >= 0 && job.predecessor < index)
+      jobs_[job.predecessor].path = std::max(jobs_[job.predecessor].path, job.path);
     for (const int earlier : {job.parent, job.prerequisite}) {
       if (earlier < 0) continue;
       jobs_[earlier].children.push_back(index);
@@ -28,14 +32,14 @@ void JobGraph::set_status(int job, JobStatus status) {
   const JobStatus before = std::exchange(jobs_[job].status, status);
   count_in(jobs_[job], 1);
   requeue(job);
+  for (const int successor : jobs_[job].successors) requeue(successor);
   if ((before == JobStatus::kDone) == (status == JobStatus::kDone)) return;
   for (const int child : jobs_[job].children) requeue(child);
 }
 
 void JobGraph::count_in(const JobFacts& job, int sign) {
   counts_.at(static_cast<size_t>(job.status)) += sign;
-  if (job.status == JobStatus::kPending || job.status == JobStatus::kRunning)
-    unfinished_flops_ += sign * job.flops;
+  if (is_unfinished(job.status)) unfinished_flops_ += sign * job.flops;
 }
 
 void JobGraph::requeue(int index) {
@@ -43,7 +47,8 @@ void JobGraph::requeue(int index) {
   const std::pair entry(-job.path, index);
   const std::string& model = model_of(index);
   const auto is_done = [&](int earlier) { return earlier < 0 || jobs_[earlier].status == JobStatus::kDone; };
-  if (job.status == JobStatus::kPending && is_done(job.parent) && is_done(job.prerequisite)) {
+  const bool waits = job.predecessor >= 0 && is_unfinished(jobs_[job.predecessor].status);
+  if (job.status == JobStatus::kPending && is_done(job.parent) && is_done(job.prerequisite) && !waits) {
     ready_[job.workers].insert(entry);
     if (!model.empty()) ready_by_model_[model].insert(entry);
   } else if (const auto queue = ready_.find(job.workers); queue != ready_.end()) {

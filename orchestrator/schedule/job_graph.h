@@ -13,11 +13,8 @@ namespace ropewalk {
 // JobGraph holds a sweep's jobs, and the order in which the ready ones should start: longest path first.
 class JobGraph {
  public:
-  struct Job : JobFacts {
-    // `children` also has the jobs whose prerequisite this one is.
-    std::vector<int> children;
-    // `path` is the job's own time plus that of its longest chain of descendants, in FLOPs per worker.
-    double path = 0;
+  // Record is what the scheduler has learned of a job from its attempts.
+  struct Record {
     // `strikes` counts its failures since it last made progress, and `failed_on` has the slots that they
     // happened on. `stalls` counts all its attempts that stalled.
     int strikes = 0;
@@ -33,6 +30,13 @@ class JobGraph {
     int times_remade = 0;
     // `completed_after` is the last attempt that had started when the job was last completed.
     int64_t completed_after = 0;
+  };
+  struct Job : JobFacts, Record {
+    // `children` also has the jobs whose prerequisite this one is.
+    std::vector<int> children;
+    std::vector<int> successors;
+    // `path` is the job's own time plus that of its longest chain of descendants, in FLOPs per worker.
+    double path = 0;
   };
   // Entries are (-path, job).
   using Queue = std::set<std::pair<double, int>>;

@@ -37,6 +37,11 @@ void Scheduler::on_jobs(std::vector<JobFacts> jobs) {
   }
   for (const int64_t attempt : unwanted) close(attempt, Outcome::kAborted);
   for (auto& [attempt, running] : running_) running.job = graph.find(jobs_[running.job].id);
+  for (int index = 0; index < jobs_.size(); ++index) {
+    // A failed job that is retried begins with a clean record.
+    if (const int same = graph.find(jobs_[index].id); same >= 0 && jobs_[index].status != JobStatus::kFailed)
+      static_cast<JobGraph::Record&>(graph[same]) = jobs_[index];
+  }
   jobs_ = std::move(graph);
   has_any_progress_ |= jobs_.count(JobStatus::kDone) > 0;
   first_failures_.clear();

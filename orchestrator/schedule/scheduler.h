@@ -33,6 +33,8 @@ class Scheduler {
   // Starts whatever can start, and returns the commands that have gathered since the last call.
   std::vector<Command> take_commands();
 
+  // Says whether it would start more jobs, and has none that are ready.
+  bool wants_jobs() const { return !is_stopping_ && !common_failure() && jobs_.ready().empty(); }
   // Says whether nothing runs and nothing will.
   bool is_finished() const;
   // Returns the error that the first several jobs all failed with, if they did. Nothing more starts then,

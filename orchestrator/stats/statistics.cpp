@@ -47,6 +47,17 @@ double student_half_width(std::span<const double> values) {
   return quantile * std::sqrt(squares / (count - 1) / count);
 }
 
+Interval corrected(Interval interval, double centre, double comparisons, int64_t degrees) {
+  if (comparisons == 1) return interval;
+  const auto quantile = [&](double tail) {
+    return degrees > 0
+               ? boost::math::quantile(boost::math::students_t(static_cast<double>(degrees)), 1 - tail)
+               : boost::math::quantile(boost::math::normal(), 1 - tail);
+  };
+  const double widening = quantile(0.025 / comparisons) / quantile(0.025);
+  return {centre - widening * (centre - interval.low), centre + widening * (interval.high - centre)};
+}
+
 Interval wilson_interval(double share, int64_t samples) {
   const double z = boost::math::quantile(boost::math::normal(), 0.975);
   const double weight = z * z / static_cast<double>(samples);

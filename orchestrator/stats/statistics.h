@@ -17,6 +17,10 @@ struct Interval {
   double high = 0;
 };
 
+// Returns a 95% interval around `centre` as it must be if it is the most favourable of `comparisons`
+// (Bonferroni). It is one of Student's with this many `degrees` of freedom, or with 0 a normal one.
+Interval corrected(Interval interval, double centre, double comparisons, int64_t degrees);
+
 // Returns the 95% Wilson score interval of a share of `samples` trials.
 Interval wilson_interval(double share, int64_t samples);
 

@@ -210,6 +210,11 @@ Table Database::select_untrusted(const std::string& sql, const Parameters& param
   fail<InputError>("SQL: {}", error.what());
 }
 
+void Database::detach() {
+  statements_.clear();
+  connection_ = copy_to_memory(*connection_);
+}
+
 void Database::checkpoint() {
   if (select_one("PRAGMA wal_checkpoint(TRUNCATE)") != 0) fail("the database's log can't be folded in");
 }

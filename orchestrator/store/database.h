@@ -60,6 +60,9 @@ class Database {
   // Runs one statement from a user. Throws InputError if it is faulty, or would write or attach anything.
   Table select_untrusted(const std::string& sql, const Parameters& parameters = {});
 
+  // Goes on with a copy in memory, which can be changed.
+  void detach();
+
   // Folds the log in. Afterwards the main file alone is the whole database, and stays unchanged until the
   // next call.
   void checkpoint();

@@ -21,7 +21,8 @@ std::vector<JobStatus> statuses_at_start(const Plan& plan, const Statuses& store
   std::vector<JobStatus> statuses;
   std::vector<bool> is_needed(jobs.size());
   for (const JobFacts& job : jobs) {
-    if (job.status == JobStatus::kPending && job.parent >= 0) is_needed[job.parent] = true;
+    if (job.status == JobStatus::kPending && job.parent >= 0 && !plan.jobs[statuses.size()].is_held)
+      is_needed[job.parent] = true;
     statuses.push_back(job.status);
   }
   for (size_t index = plan.jobs.size(); index-- > 0;) {

@@ -8,9 +8,6 @@
 #include <span>
 
 #include "orchestrator/store/filter.h"
-#include "schema/declaring.h"
-#include "schema/model/algorithms.h"
-#include "schema/model/prompts.h"
 #include "schema/spec/declarations.h"
 #include "schema/spec/label.h"
 #include "support/errors.h"
@@ -105,17 +102,6 @@ std::optional<Point> point_of(std::span<ScoreRow> seeds) {
 
 }  // namespace
 
-const std::map<std::string, std::string>& tasks_by_metric() {
-  static const std::map<std::string, std::string> tasks = [] {
-    std::map<std::string, std::string> found;
-    for (const char* column : {"loss_beyond", "perplexity", "bits_per_byte"}) found[column] = "loss";
-    for (const std::string& task : all_tasks()) found[task] = task;
-    for (const std::string& task : declaring::names_in(kKeyTasks, kAlgorithms)) found[task + "_loss"] = task;
-    return found;
-  }();
-  return tasks;
-}
-
 Scores::Scores(const std::vector<Snapshot*>& folders, const ScoreQuery& query)
     : metric(query.metric), sweep_(query.sweep) {
   std::set<std::string> short_names;
@@ -136,8 +122,8 @@ Scores::Scores(const std::vector<Snapshot*>& folders, const ScoreQuery& query)
     fail<InputError>("{} is not measured here; eval.tasks has {}", metric, fmt::join(measured, ", "));
   if (folders.size() > 1) axes.emplace_back("run");
   if (has_many_sweeps_) axes.emplace_back("sweep");
-  keys_ = varying_keys(query.sweep);
-  std::ranges::transform(keys_, std::back_inserter(axes), column_name);
+  keys = varying_keys(query.sweep);
+  std::ranges::transform(keys, std::back_inserter(axes), column_name);
   for (size_t folder = 0; folder < folders.size(); ++folder) read_folder(folder, query);
   if (points.empty() && !query.where.empty()) fail<InputError>("no result matches --where");
 }
@@ -158,7 +144,7 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
       if (configs.back()["model"].contains("pretrained")) varying.insert("model.pretrained");
     }
   }
-  std::vector<std::string> keys;
+  std::vector<std::string> found;
   for (const Setting& setting : all_settings()) {
     std::string path = "/" + setting.key;
     std::ranges::replace(path, '.', '/');
@@ -167,10 +153,11 @@ std::vector<std::string> Scores::varying_keys(const std::string& sweep) {
       values.insert(config.value(Json::json_pointer(path),
                                  setting.applies_when.empty() ? setting.default_value : Json()));
     const bool matters = setting.tasks.empty() || std::ranges::count(setting.tasks, task) != 0;
-    if ((values.size() > 1 && matters && !setting.is_internal()) || varying.contains(setting.key))
-      keys.push_back(setting.key);
+    if ((values.size() > 1 && matters && !setting.is_internal() && setting.key != "train.validate_every") ||
+        varying.contains(setting.key))
+      found.push_back(setting.key);
   }
-  return keys;
+  return found;
 }
 
 void Scores::read_folder(size_t folder, const ScoreQuery& query) {
@@ -182,14 +169,15 @@ void Scores::read_folder(size_t folder, const ScoreQuery& query) {
                             {} AS is_baseline, {} AS is_wanted
                      FROM {} AND sweep_number IN (SELECT id FROM sweeps WHERE ?1 IN ('', name))
                      ORDER BY sweep_number, cell_number, length)",
-          column(), query.baseline.empty() ? "0" : sql_condition(query.baseline), sql_condition(query.where),
+          column_of_metric(metric), query.baseline.empty() ? "0" : sql_condition(query.baseline),
+          sql_condition(query.where),
           is_of_loss()             ? "numbered_results WHERE 1"
           : query.takes_every_task ? "numbered_measures WHERE 1"
                                    : "numbered_measures WHERE task = '" + task + "'"),
       {query.sweep}));
 
   std::string values;
-  for (const std::string& key : keys_) values += fmt::format(R"(, {} AS "{}")", value_sql(key), key);
+  for (const std::string& key : keys) values += fmt::format(R"(, {} AS "{}")", value_sql(key), key);
   // Accuracies are compared only on the same prompts.
   const std::string describing_sql = fmt::format(
       R"(
@@ -199,12 +187,14 @@ void Scores::read_folder(size_t folder, const ScoreQuery& query) {
                iif(config ->> '$.eval.protocol' = 'prefix', ' as prefixes', '') AS data,
              targets{} AS targets, train_length, finetune_steps > 0 AS is_finetuned,
              (SELECT iif(min(train_job) = max(train_job), min(train_job), '') FROM sweep_rows
-              WHERE sweep = ?1 AND task = '{}' AND cell = ?2) AS only_training, config{}
+              WHERE sweep = ?1 AND task = '{}' AND cell = ?2) AS only_training, config, {} AS is_unextended,
+             coalesce(labels, '[]') AS labels,
+             coalesce((SELECT tuned FROM sweep_candidates WHERE sweep = ?1 AND cell = ?2 AND s.tuning ->> '$.selects'), '{{}}') AS selected{}
       FROM sweep_cells c JOIN sweeps s ON s.id = c.sweep WHERE c.sweep = ?1 AND c.number = ?2)",
       is_accuracy_task(task) ? " || json_remove(config -> '$.eval', '$.omit_needle')"
       : task == "long_ppl"   ? " || (config -> '$.eval.evaluator') || (config -> '$.eval.short_context')"
                              : "",
-      task, values);
+      task, kIsUnextendedSql, values);
   const auto point_key = [](const ScoreRow& row) {
     return std::tie(row.sweep_number, row.cell_number, row.length);
   };
@@ -228,19 +218,18 @@ void Scores::add_cell(size_t folder, int64_t sweep, int64_t number, const std::s
   read_row(reader, cell);
   if (databases_.size() > 1) cell.values.emplace_back(folder_names_[folder]);
   if (has_many_sweeps_) cell.values.emplace_back(cell.sweep_name);
-  for (const std::string& key : keys_) reader.read(key, cell.values.emplace_back());
+  for (const std::string& key : keys) reader.read(key, cell.values.emplace_back());
 }
 
 std::string Scores::label(size_t cell, Stage last) const {
   const ScoredCell& own = cells[cell];
   const Json config = from_text(own.config);
-  return (databases_.size() > 1 ? folder_names_[own.folder] + ": " : "") +
-         (has_many_sweeps_ ? own.sweep_name + ": " : "") + cell_label(config_lookup(config), keys_, last);
+  return source_of(own) + cell_label(config_lookup(config), keys, last);
 }
 
-std::string Scores::column() const {
-  if (is_perplexity()) return "loss";
-  return is_of_loss() ? metric : metric == task ? "value" : "loss";
+std::string Scores::source_of(const ScoredCell& cell) const {
+  return (databases_.size() > 1 ? folder_names_[cell.folder] + ": " : "") +
+         (has_many_sweeps_ ? cell.sweep_name + ": " : "");
 }
 
 std::vector<Scores::Warning> Scores::warnings() {
@@ -263,13 +252,28 @@ std::vector<Scores::Warning> Scores::warnings() {
   return found;
 }
 
+std::vector<std::string> Scores::unchosen_methods() {
+  std::vector<std::string> found;
+  for (Database* database : databases_) {
+    std::ranges::move(column_as<std::string>(database->select(R"(
+        SELECT printf('nothing is shown for ''%s'': %s', method_label,
+                      iif(is_searching OR max(status = 'pending'), 'its settings are not chosen yet', 'none of its candidates has a number'))
+        FROM candidate_scores k JOIN sweeps s ON s.id = k.sweep WHERE ? IN ('', name) AND tuning ->> '$.selects'
+        GROUP BY k.sweep, method HAVING NOT max(is_chosen) LIMIT 20)",
+                                                              {sweep_})),
+                      std::back_inserter(found));
+  }
+  return found;
+}
+
 std::vector<std::string> Scores::tasks() {
   std::vector<std::string> found;
   for (const std::string& name : all_tasks()) {
     const auto has_task = [&](Database* database) {
       return !database
                   ->select_one(R"(SELECT 1 FROM sweeps WHERE ? IN ('', name)
-                                      AND EXISTS (SELECT 1 FROM sweep_rows WHERE sweep = id AND task = ?))",
+                                      AND (EXISTS (SELECT 1 FROM sweep_rows WHERE sweep = id AND task = ?2) OR
+                                           EXISTS (SELECT 1 FROM held_rows WHERE sweep = id AND task = ?2)))",
                                {sweep_, name})
                   .is_null();
     };
@@ -280,8 +284,8 @@ std::vector<std::string> Scores::tasks() {
 
 std::map<double, double> Scores::parts(const Point& point) {
   std::map<double, Replicates> by_part;
-  const std::string sql =
-      fmt::format("SELECT part, {} AS value FROM measures WHERE job = ? AND part >= 0", column());
+  const std::string sql = fmt::format("SELECT part, {} AS value FROM measures WHERE job = ? AND part >= 0",
+                                      column_of_metric(metric));
   for (const Point::Seed& seed : point.done) {
     for (const PartRow& row : databases_[cells[point.cell].folder]->select_rows<PartRow>(sql, {seed.job}))
       by_part[row.part].add(seed.seed, row.value);
@@ -341,6 +345,25 @@ std::vector<double> Scores::position_losses(const Point& point) {
   means.reserve(bins.size());
   for (const Replicates& bin : bins) means.push_back(bin.mean().value());
   return means;
+}
+
+std::vector<std::string> Scores::last_learners(const ScoredCell& cell) {
+  return column_as<std::string>(databases_[cell.folder]->select(R"(
+      WITH own AS (SELECT length, coalesce(finetune_job, train_job) AS job FROM sweep_rows WHERE sweep = ? AND task = ? AND cell = ?)
+      SELECT DISTINCT job FROM own WHERE job IS NOT NULL AND length = (SELECT max(length) FROM own))",
+                                                                {cell.sweep, task, cell.number}));
+}
+
+std::vector<LearningPoint> Scores::learning_curves(const ScoredCell& cell) {
+  // A step that only some of the seeds have reached would make the mean jump.
+  return databases_[cell.folder]->select_rows<LearningPoint>(R"(
+      WITH jobs AS (SELECT value FROM json_each(?)), points AS MATERIALIZED (
+        SELECT 0 AS length, step, loss, job FROM training_steps WHERE job IN jobs
+        UNION ALL SELECT length, step, loss, job FROM validation_steps WHERE job IN jobs),
+      counts AS (SELECT length, count(DISTINCT job) AS seeds FROM points GROUP BY length)
+      SELECT length, step, round(avg(loss), 4) AS loss FROM points JOIN counts USING (length)
+      GROUP BY length, step HAVING count(*) = seeds ORDER BY length, step)",
+                                                             {Json(last_learners(cell))});
 }
 
 Windows Scores::windows(const Point& point) {

@@ -10,10 +10,6 @@
 
 namespace ropewalk {
 
-// Returns the task behind each metric. A metric is a column of `results`, another task, or the loss of a
-// retrieval task's answers.
-const std::map<std::string, std::string>& tasks_by_metric();
-
 // ScoreQuery says which results Scores reads.
 struct ScoreQuery {
   // `metric` is a key of tasks_by_metric(). Empty means the loss or, where that isn't measured, the first
@@ -27,6 +23,13 @@ struct ScoreQuery {
   // Under data.task, each cell has a task of its own. Reach is of them all, and then `points` mean nothing.
   bool takes_every_task = false;
 };
+
+// CellLabel is the user's name for the cells that have certain values of `keys`.
+struct CellLabel {
+  std::string text;
+  std::vector<std::string> keys;
+};
+ROPEWALK_JSON(CellLabel, text, keys)
 
 // ScoredCell describes one cell whose results were read.
 struct ScoredCell {
@@ -47,10 +50,15 @@ struct ScoredCell {
   // `config` is nested JSON of its settings.
   std::string config;
   std::string sweep_name;
+  bool is_unextended = false;
+  // These are the sweep's labels that match, and the values that `select` has chosen, by key.
+  std::vector<CellLabel> labels;
+  std::map<std::string, Json> selected;
   // There is one value for each of Scores::axes.
   std::vector<Json> values;
 };
-ROPEWALK_ROW(ScoredCell, sweep_name, name, data, targets, train_length, is_finetuned, only_training, config)
+ROPEWALK_ROW(ScoredCell, sweep_name, name, data, targets, train_length, is_finetuned, only_training, config,
+             is_unextended, labels, selected)
 
 // CellReach is a row of the view `reach`, whose columns docs/tasks.md explains.
 struct CellReach {
@@ -85,6 +93,13 @@ struct Point {
   bool is_complete() const { return std::ssize(done) == planned; }
 };
 
+struct LearningPoint {
+  int64_t length = 0;
+  int64_t step = 0;
+  double loss = 0;
+};
+ROPEWALK_ROW(LearningPoint, length, step, loss)
+
 // Scores holds the results of one or more run folders, by cell and length, in the order of their sweep files.
 class Scores {
  public:
@@ -96,6 +111,8 @@ class Scores {
   std::string task;
   // `axes` names whatever differs between the cells.
   std::vector<std::string> axes;
+  // `keys` has the dotted keys of the last of those, which are settings.
+  std::vector<std::string> keys;
   std::vector<ScoredCell> cells;
   std::vector<Point> points;
 
@@ -103,7 +120,7 @@ class Scores {
   bool is_accuracy() const { return is_accuracy_task(metric); }
   // A perplexity's statistics are done on its logarithm.
   bool is_perplexity() const { return metric == "perplexity" || metric == "long_ppl"; }
-  bool is_lower_better() const { return is_of_loss() || is_perplexity() || metric != task; }
+  bool is_lower_better() const { return ropewalk::is_lower_better(metric); }
   struct Warning {
     std::string text;
     // These are indices into Scores::cells. There are none if the warning concerns all cells.
@@ -111,6 +128,8 @@ class Scores {
   };
   // Returns the plans' warnings that concern any of the cells.
   std::vector<Warning> warnings();
+  // Returns a sentence on each method that `select` has chosen nothing for.
+  std::vector<std::string> unchosen_methods();
   // Returns the tasks that the sweeps have.
   std::vector<std::string> tasks();
   // Returns the value at each depth or layer, as the mean over the point's seeds.
@@ -124,11 +143,20 @@ class Scores {
   std::set<Json> models(const ScoredCell& cell);
   // Returns the cell's label, after those of its run and its sweep where there are several.
   std::string label(size_t cell, Stage last = Stage::kEval) const;
+  // Returns just what goes before the label.
+  std::string source_of(const ScoredCell& cell) const;
   CellReach reach(const ScoredCell& cell);
   // kReachColumns lists the fields of CellReach in the order in which tables show them.
   static constexpr std::array kReachColumns = {"nominal_length", "loss_length",    "retrieval_length",
                                                "longest_tested", "reference_loss", "loss_margin",
                                                "retrieval_task", "least_accuracy"};
+
+  // Returns the jobs that last trained, fitted or fine-tuned the cell's models, as they are at its longest
+  // length.
+  std::vector<std::string> last_learners(const ScoredCell& cell);
+  // Returns their mean curves, in order of length and step. The training loss has the length 0, and the rest
+  // is validation.
+  std::vector<LearningPoint> learning_curves(const ScoredCell& cell);
 
   // Returns the windows of the point's first seed.
   Windows windows(const Point& point);
@@ -136,14 +164,10 @@ class Scores {
   std::vector<double> position_losses(const Point& point);
 
  private:
-  // Returns the column of `losses` or of `measures` that holds the metric.
-  std::string column() const;
   std::vector<std::string> varying_keys(const std::string& sweep);
   void read_folder(size_t folder, const ScoreQuery& query);
   void add_cell(size_t folder, int64_t sweep, int64_t number, const std::string& describing_sql);
 
-  // These are the settings among `axes`, as dotted keys.
-  std::vector<std::string> keys_;
   std::vector<Database*> databases_;
   std::vector<std::string> folder_names_;
   bool has_many_sweeps_ = false;

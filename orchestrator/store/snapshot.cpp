@@ -34,8 +34,24 @@ struct JobCount {
   JobStatus status = JobStatus::kPending;
   int64_t number = 0;
   double flops = 0;
+  bool is_searching = false;
 };
-ROPEWALK_ROW(JobCount, sweep, name, kind, status, number, flops)
+ROPEWALK_ROW(JobCount, sweep, name, kind, status, number, flops, is_searching)
+
+struct SweepDates {
+  double started_at = 0;
+  double updated_at = 0;
+};
+ROPEWALK_ROW(SweepDates, started_at, updated_at)
+
+void find_runs(const fs::path& folder, int depth, std::vector<fs::path>& found) {
+  std::error_code unreadable;
+  if (fs::exists(RunFolder(folder).results(), unreadable)) return found.push_back(folder);
+  if (depth == 0) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    if (entry.is_directory(unreadable)) find_runs(entry, depth - 1, found);
+  }
+}
 
 struct TrialRow {
   std::string label, precision;
@@ -62,6 +78,13 @@ struct OutcomeCount {
 ROPEWALK_ROW(OutcomeCount, outcome, number)
 
 }  // namespace
+
+std::vector<fs::path> find_run_folders(const fs::path& root) {
+  std::vector<fs::path> found;
+  find_runs(root, 3, found);
+  std::ranges::sort(found);
+  return found;
+}
 
 int64_t SweepProgress::count(JobStatus status) const {
   int64_t sum = 0;
@@ -91,7 +114,7 @@ std::string Snapshot::auto_precision() {
 std::vector<SweepProgress> Snapshot::sweeps() {
   std::vector<SweepProgress> sweeps;
   const auto counts = database_.select_rows<JobCount>(R"(
-      SELECT sweep, name, kind, status, number, flops FROM (
+      SELECT sweep, name, kind, status, number, flops, is_searching FROM (
         SELECT m.sweep, j.kind, j.status, count(*) AS number, sum(m.flops) AS flops
         FROM sweep_jobs m JOIN job_states j ON j.id = m.job GROUP BY 1, 2, 3)
       JOIN sweeps ON id = sweep ORDER BY sweep)");
@@ -100,10 +123,22 @@ std::vector<SweepProgress> Snapshot::sweeps() {
     SweepProgress& sweep = sweeps.back();
     sweep.jobs[count.kind][name_of(count.status)] = count.number;
     sweep.flops += count.flops;
-    if (count.status == JobStatus::kPending || count.status == JobStatus::kRunning)
-      sweep.flops_left += count.flops;
+    sweep.is_searching = count.is_searching;
+    if (is_unfinished(count.status)) sweep.flops_left += count.flops;
   }
   return sweeps;
+}
+
+std::pair<double, double> Snapshot::dates(int64_t sweep) {
+  const SweepDates dates = database_
+                               .select_rows<SweepDates>(R"(
+      SELECT min(saved_at) AS started_at,
+             max(max(saved_at), coalesce((SELECT started_at + coalesce(seconds, 0) FROM attempt_records a
+                                          WHERE EXISTS (SELECT 1 FROM sweep_jobs WHERE job = a.job AND sweep = ?1) ORDER BY id DESC), 0)) AS updated_at
+      FROM sweep_versions WHERE sweep = ?1)",
+                                                        {sweep})
+                               .at(0);
+  return {dates.started_at, dates.updated_at};
 }
 
 SweepProgress Snapshot::sweep(int64_t id) {
@@ -131,10 +166,25 @@ Task Snapshot::task(const JobRecord& job) {
   return read_task(database_, folder_, job.sweep, job.id).task;
 }
 
-std::string Snapshot::sweep_path(const std::string& name) {
-  return database_.select_one(R"(
-      SELECT coalesce((SELECT path FROM sweep_versions v JOIN sweeps s ON s.id = v.sweep WHERE name = ? ORDER BY v.id DESC), ''))",
-                              {name});
+std::optional<Version> Snapshot::last_version(const std::string& name) {
+  std::vector<Version> found = database_.select_rows<Version>(R"(
+      SELECT v.*, NULL AS cells, NULL AS results FROM numbered_versions v JOIN sweeps s ON s.id = v.sweep WHERE name = ? AND is_current)",
+                                                              {name});
+  return found.empty() ? std::nullopt : std::optional(std::move(found[0]));
+}
+
+void Snapshot::rewind(int64_t sweep, int64_t version) {
+  database_.detach();
+  rewind_to(database_, sweep, version);
+  summarize(database_);
+}
+
+Table Snapshot::selection(const std::string& sweep) {
+  return database_.select("SELECT * FROM selection WHERE ? IN ('', sweep)", {sweep});
+}
+
+std::set<std::string> Snapshot::chosen_cells(const std::string& sweep) {
+  return first_column(database_.select("SELECT cell FROM selection WHERE sweep = ? AND is_chosen", {sweep}));
 }
 
 std::set<std::string> Snapshot::weights_in_use() {
@@ -246,6 +296,31 @@ int64_t Snapshot::complete_summaries() {
   return database_.select_one("SELECT count(*) FROM summaries WHERE seeds_done = seeds_planned");
 }
 
+std::vector<CurvePoint> Snapshot::latest_validations(int limit) {
+  return database_.select_rows<CurvePoint>(R"(
+      SELECT s.name AS sweep, v.job, m.label, v.length, v.step, v.loss
+      FROM (SELECT job, max(id) AS latest FROM attempt_records WHERE job IN (SELECT job FROM validation_steps) GROUP BY job)
+      JOIN validation_steps v USING (job) JOIN sweep_jobs m USING (job) JOIN sweeps s ON s.id = m.sweep ORDER BY latest DESC LIMIT ?)",
+                                           {limit});
+}
+
+Table Snapshot::scalars() {
+  return database_.select(R"(
+      WITH times AS (SELECT job, max(started_at) AS time FROM attempt_records GROUP BY job),
+      curves (job, tag, step, value) AS (
+        SELECT job, 'train/loss', step, loss FROM training_steps
+        UNION ALL SELECT job, 'train/lr', step, lr FROM training_steps
+        UNION ALL SELECT job, 'train/tokens_per_second', step, tokens_per_second FROM training_steps WHERE tokens_per_second IS NOT NULL
+        UNION ALL SELECT job, 'validation/loss_at_' || length, step, loss FROM validation_steps)
+      SELECT sweep, label AS run, job AS id, tag, step, value, time FROM curves JOIN jobs USING (job) JOIN times USING (job)
+      UNION ALL
+      SELECT sweep, 'eval ' || substr(cell, 1, length(cell) - 18) || coalesce(' seed ' || seed, '') ||
+                    iif(finetune_seed != seed, ' extend.seed ' || finetune_seed, ''),
+             substr(cell, -16), 'by_length/' || task, length, coalesce(l.loss, m.value), time
+      FROM numbered_rows r JOIN times USING (job) LEFT JOIN losses l ON l.job = r.job LEFT JOIN measures m ON m.job = r.job AND part = -1
+      WHERE coalesce(l.loss, m.value) IS NOT NULL ORDER BY 1, 2, 3, 5)");
+}
+
 Table Snapshot::sweep_files() {
   return database_.select(R"(
       SELECT s.name, v.path, v.text, v.overrides, iif(uses_auto_precision, auto_precision, NULL) AS auto_precision,
@@ -255,6 +330,17 @@ Table Snapshot::sweep_files() {
 
 Table Snapshot::module_sources() {
   return database_.select("SELECT DISTINCT file, source FROM module_sources WHERE is_current");
+}
+
+Table Snapshot::choices(const std::string& sweep) {
+  return database_.select(R"(
+      SELECT DISTINCT method_label AS method,
+             (SELECT group_concat(key || '=' || iif(type = 'real', printf('%.15g', value), iif(type IN ('true', 'false'), type, value)), ' ')
+              FROM json_each(tuned)) AS chosen,
+             s.tuning ->> '$.metric' AS metric, k.value AS score,
+             (SELECT count(*) FROM sweep_candidates WHERE sweep = k.sweep AND method = k.method AND (rung = 0 OR tuned = '{}')) AS candidates
+      FROM candidate_scores k JOIN sweeps s ON s.id = k.sweep WHERE is_chosen AND ? IN ('', name) ORDER BY k.sweep, k.cell)",
+                          {sweep});
 }
 
 Table Snapshot::notes() {
@@ -281,11 +367,6 @@ Table Snapshot::jobs_without_numbers(int limit) {
       SELECT DISTINCT status, label, substr(error, 1, instr(error || char(10), char(10)) - 1) AS reason, job FROM jobs
       WHERE status IN ('failed', 'diverged', 'skipped', 'unsupported') ORDER BY status, label LIMIT ?)",
                           {limit});
-}
-
-Table Snapshot::training_curve(const std::string& job) {
-  return database_.select(
-      "SELECT step, round(loss, 4) AS loss FROM training_steps WHERE job = ? ORDER BY step", {job});
 }
 
 }  // namespace ropewalk

@@ -22,14 +22,16 @@ struct SweepRow : Demand {
   std::string name;
   std::string resources;
   int64_t pending_jobs = 0;
+  bool is_searching = false;
 };
-ROPEWALK_ROW(SweepRow, name, resources, parallel_workers, widest_job, memory_bytes, pending_jobs)
+ROPEWALK_ROW(SweepRow, name, resources, parallel_workers, widest_job, memory_bytes, pending_jobs,
+             is_searching)
 
 struct NumberedJob : JobFacts {
-  size_t number = 0;
+  int number = 0;
 };
 ROPEWALK_ROW(NumberedJob, number, id, parent, flops, workers, status, weights, memory_level, checkpoint,
-             memory_bytes, prerequisite)
+             memory_bytes, prerequisite, predecessor)
 
 // Returns `folder`, having refused somebody else's results.db, or a newer release's, before anything is
 // written beside it.
@@ -56,8 +58,12 @@ Store::Store(const RunFolder& folder, double lease_seconds)
   skip_orphans();
 }
 
-int Store::change(const std::string& sql, const Database::Parameters& parameters) {
+void Store::begin_transaction() {
   if (!std::exchange(in_transaction_, true)) database_.run("BEGIN");
+}
+
+int Store::change(const std::string& sql, const Database::Parameters& parameters) {
+  begin_transaction();
   return database_.run(sql, parameters);
 }
 
@@ -66,7 +72,19 @@ void Store::retry_failures(int64_t sweep) {
                                WHERE status = ? AND id IN (SELECT job FROM sweep_jobs WHERE sweep = ?))";
   change(reset, {JobStatus::kFailed, sweep});
   change(reset, {JobStatus::kSkipped, sweep});
+  // A search has more to decide once the trials that failed have a score.
+  change("UPDATE sweeps SET is_searching = coalesce(tuning ->> '$.is_search', 0) WHERE id = ?", {sweep});
   skip_orphans();
+}
+
+void Store::end_search(int64_t sweep) { change("UPDATE sweeps SET is_searching = 0 WHERE id = ?", {sweep}); }
+
+bool Store::choose(int64_t sweep) {
+  if (!tuning(sweep)) return false;
+  begin_transaction();
+  if (!choose_candidates(database_, sweep)) return false;
+  skip_orphans();
+  return true;
 }
 
 // Skips the new children of a model that diverged earlier, or of one that failed in another sweep.
@@ -83,9 +101,9 @@ void Store::skip_orphans() {
 
 StoredSweep Store::sweep(int64_t id) {
   const auto rows = database_.select_rows<SweepRow>(R"(
-      SELECT s.name, s.resources,
-             max(sum(m.workers * (j.kind != 'trial' AND coalesce(p.kind, 'trial') = 'trial')),
-                 sum(m.workers * (j.kind = 'finetune'))) AS parallel_workers,
+      SELECT s.name, s.resources, s.is_searching,
+             min(max(sum(m.workers * (j.kind != 'trial' AND coalesce(p.kind, 'trial') = 'trial')),
+                     sum(m.workers * (j.kind = 'finetune'))) * iif(s.is_searching, s.tuning ->> '$.trials', 1), 1 << 20) AS parallel_workers,
              max(m.workers) AS widest_job, max(m.memory_bytes) AS memory_bytes,
              sum(j.status = 'pending') AS pending_jobs
       FROM sweeps s JOIN sweep_jobs m ON m.sweep = s.id JOIN job_states j ON j.id = m.job
@@ -94,8 +112,12 @@ StoredSweep Store::sweep(int64_t id) {
                                                     {id});
   if (rows.empty()) fail<InputError>("{} has no sweep number {}", folder_.root().string(), id);
   const SweepRow& row = rows[0];
-  return {id, row.name, resolve_resources(from_text(row.resources)), static_cast<const Demand&>(row),
-          row.pending_jobs};
+  return {id,
+          row.name,
+          resolve_resources(from_text(row.resources)),
+          static_cast<const Demand&>(row),
+          row.pending_jobs,
+          row.is_searching};
 }
 
 std::vector<JobFacts> Store::jobs(int64_t sweep) {
@@ -103,11 +125,20 @@ std::vector<JobFacts> Store::jobs(int64_t sweep) {
       SELECT m.number, j.id, m.parent_number AS parent, m.flops, m.workers, j.status,
              coalesce(j.weights, '') AS weights, j.memory_level,
              iif(j.parent IS NULL, coalesce(j.settings ->> '$."model.weights"', ''), '') AS checkpoint, m.memory_bytes,
-             m.prerequisite_number AS prerequisite
+             m.prerequisite_number AS prerequisite, m.predecessor_number AS predecessor
       FROM sweep_jobs m JOIN job_states j ON j.id = m.job WHERE m.sweep = ?)",
                                                  {sweep});
+  // The jobs that `select` holds back leave gaps among the numbers.
+  std::vector<int> indices(rows.empty() ? 0 : std::ranges::max(rows, {}, &NumberedJob::number).number + 1,
+                           -1);
+  for (const NumberedJob& row : rows) indices[row.number] = 0;
+  for (int next = 0; int& index : indices) index = index < 0 ? index : next++;
   std::vector<JobFacts> jobs(rows.size());
-  for (NumberedJob& row : rows) jobs.at(row.number) = static_cast<JobFacts&&>(row);
+  for (NumberedJob& row : rows) {
+    for (int* other : {&row.parent, &row.prerequisite, &row.predecessor})
+      *other = *other < 0 || *other >= std::ssize(indices) ? -1 : indices[*other];
+    jobs[indices[row.number]] = static_cast<JobFacts&&>(row);
+  }
   return jobs;
 }
 
@@ -116,6 +147,8 @@ void Store::begin_attempt(const command::Start& start, const std::string& host,
   change(
       "INSERT INTO attempt_records (id, job, started_at, host, workers, precision) VALUES (?, ?, ?, ?, ?, ?)",
       {start.attempt, start.job, unix_seconds(), host, start.slots.size(), precision});
+  // The attempt may validate on another text. It sends again all that it takes over.
+  change("DELETE FROM validation_steps WHERE job = ?", {start.job});
   change("UPDATE job_states SET attempts = attempts + 1 WHERE id = ?", {start.job});
 }
 
@@ -140,8 +173,11 @@ void Store::set_status(const command::SetStatus& status) {
           status.memory_level, status.job});
 }
 
-void Store::add_steps(const std::string& job, const std::vector<LoggedStep>& steps) {
-  for (const LoggedStep& step : steps) {
+void Store::add_steps(const std::string& job, const Progress& progress) {
+  for (const ValidatedStep& step : progress.validations)
+    change("INSERT OR REPLACE INTO validation_steps VALUES (?, ?, ?, ?)",
+           {job, step.length, step.step, step.loss});
+  for (const LoggedStep& step : progress.steps) {
     change("INSERT OR REPLACE INTO training_steps VALUES (?, ?, ?, ?, ?)",
            {job, step.step, step.loss, step.lr, step.tokens_per_second});
   }

@@ -7,7 +7,9 @@
 #include "orchestrator/plan/plan.h"
 #include "orchestrator/schedule/commands.h"
 #include "orchestrator/store/claim.h"
+#include "orchestrator/store/selection.h"
 #include "orchestrator/store/stored_jobs.h"
+#include "orchestrator/store/versions.h"
 #include "schema/messages.h"
 #include "schema/spec/job_spec.h"
 
@@ -20,6 +22,9 @@ struct StoredSweep {
   Resources resources;
   Demand demand;
   int64_t pending_jobs = 0;
+  bool is_searching = false;
+
+  bool has_work() const { return pending_jobs > 0 || is_searching; }
 };
 
 // Store is the live database of a run folder. It holds the folder's claim for as long as it lives. Changes
@@ -32,11 +37,20 @@ class Store {
   // Replaces what the sweep of the plan's name consisted of, and returns the sweep's number. Results of jobs
   // that it no longer has are kept.
   int64_t add_plan(const Plan& plan);
+  // Does the same for a search that has decided more. It begins no version, and retries nothing.
+  void grow(int64_t sweep, const Plan& plan);
+  void end_search(int64_t sweep);
+  // Chooses what `select` can choose by now. Returns whether that has changed the sweep's jobs.
+  bool choose(int64_t sweep);
   // Makes the sweep's failed jobs pending, and those that were skipped because of them.
   void retry_failures(int64_t sweep);
 
   StoredSweep sweep(int64_t id);
   std::vector<JobFacts> jobs(int64_t sweep);
+  std::optional<Tuning> tuning(int64_t sweep) { return read_tuning(database_, sweep); }
+  Version current_version(int64_t sweep) { return read_versions(database_, sweep).back(); }
+  std::vector<Trial> trials(const std::string& sweep) { return read_trials(database_, sweep); }
+  std::vector<CandidateScore> candidates(int64_t sweep) { return read_candidates(database_, sweep); }
   // Returns the highest number that an attempt has had in this folder, or 0.
   int64_t last_attempt();
 
@@ -45,7 +59,7 @@ class Store {
   void set_fast_paths(int64_t attempt, const std::set<FastPath>& paths);
   void end_attempt(const command::Close& close, double seconds);
   void set_status(const command::SetStatus& status);
-  void add_steps(const std::string& job, const std::vector<LoggedStep>& steps);
+  void add_steps(const std::string& job, const Progress& progress);
   // Stores the result of `job`. If it made other weights than before, what was computed from the old ones is
   // dropped, in every sweep.
   void add_result(const std::string& job, const Ended& ended);
@@ -62,6 +76,9 @@ class Store {
 
  private:
   int change(const std::string& sql, const Database::Parameters& parameters = {});
+  void begin_transaction();
+  void replace_tables(int64_t sweep, const Plan& plan);
+  void add_trials(int64_t sweep, const Plan& plan, std::string_view on_conflict);
   void add_jobs(int64_t sweep, const Plan& plan);
   void add_cells(int64_t sweep, const Plan& plan);
   void add_rows(int64_t sweep, const Plan& plan);

@@ -26,6 +26,9 @@ struct MembershipRow {
 };
 ROPEWALK_ROW(MembershipRow, resources, span, label, tokens)
 
+struct TrialRecord : Trial {};
+ROPEWALK_ROW(TrialRecord, study, number, point, rung, state, reason)
+
 size_t stage_of(const Json& settings) { return settings.value("extend.earlier", Json()).size(); }
 
 }  // namespace
@@ -35,6 +38,13 @@ Statuses read_statuses(Database& database) {
   for (StatusRow& row : database.select_rows<StatusRow>("SELECT id, status FROM job_states"))
     statuses.emplace(std::move(row.id), row.status);
   return statuses;
+}
+
+std::vector<Trial> read_trials(Database& database, const std::string& sweep) {
+  const auto rows = database.select_rows<TrialRecord>(
+      "SELECT t.* FROM search_trials t JOIN sweeps s ON s.id = t.sweep WHERE name = ? ORDER BY study, number",
+      {sweep});
+  return {rows.begin(), rows.end()};
 }
 
 void add_inherited(Database& database, const std::string& job, Json& settings) {

@@ -17,6 +17,9 @@ struct StoredTask {
 // Returns the status of every job that the folder has ever had.
 Statuses read_statuses(Database& database);
 
+// Returns every trial that the sweep of this name has had.
+std::vector<Trial> read_trials(Database& database, const std::string& sweep);
+
 // Adds what `job` hands on to the flat `settings`, if it is a fit or a trial that is done.
 void add_inherited(Database& database, const std::string& job, Json& settings);
 

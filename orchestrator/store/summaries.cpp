@@ -6,6 +6,7 @@
 
 #include "orchestrator/stats/reach.h"
 #include "orchestrator/stats/statistics.h"
+#include "orchestrator/store/filter.h"
 #include "schema/model/algorithms.h"
 #include "schema/model/model_shape.h"
 #include "schema/spec/declarations.h"
@@ -118,15 +119,11 @@ int64_t nominal_length(const ReachCell& cell, int64_t longest_evaluated) {
 }
 
 void add_reaches(Database& database, int64_t sweep, const Settings& thresholds, SweepCurves curves) {
-  const auto cells = database.select_rows<ReachCell>(R"(
+  const auto cells = database.select_rows<ReachCell>(fmt::format(R"(
       SELECT number, train_length, coalesce(config ->> '$.extend.original_length', config ->> '$.train.length') AS original_length,
              targets || json_remove(config, '$.extend', '$.eval',
                                     iif(config ->> '$.model.pretrained' IS NULL, '$.eval', '$.data.train')) AS origin,
-             scaling = 'none' AND finetune_steps = 0 AND config ->> '$.extend.base' IS NULL AND
-               NOT config ->> '$.extend.log_n' AND coalesce(config ->> '$.extend.attention', 'full') = 'full' AND
-               coalesce(config ->> '$.extend.encoding', 'trained') = 'trained' AND
-               config ->> '$.extend.query_scale' IS NULL AND config ->> '$.extend.module' IS NULL
-               AS is_unextended,
+             {} AS is_unextended,
              scaling != 'none' AS is_scaled, coalesce(config ->> '$.extend.factor', 0) AS factor,
              coalesce(iif(config ->> '$.extend.finetune_steps' > 0, config ->> '$.extend.finetune_position_range',
                           config ->> '$.extend.earlier[#-1]."extend.finetune_position_range"'), finetune_length, 0) AS finetune_length,
@@ -134,7 +131,8 @@ void add_reaches(Database& database, int64_t sweep, const Settings& thresholds, 
              coalesce(config ->> '$.model.architecture.vocabulary', config ->> '$.data.vocabulary', 256) AS vocabulary,
              config ->> '$.eval.stride' IS NOT NULL AS has_stride,
              config ->> '$.eval.protocol' IS 'prefix' AS takes_prefixes, coalesce(config ->> '$.data.task', '') AS algorithm
-      FROM sweep_cells WHERE sweep = ?)",
+      FROM sweep_cells WHERE sweep = ?1 AND number IN (SELECT cell FROM sweep_rows WHERE sweep = ?1))",
+                                                                 kIsUnextendedSql),
                                                      {sweep});
   std::map<std::string, size_t> unextended;
   for (const ReachCell& cell : cells) {

@@ -45,6 +45,17 @@ std::vector<Cell*> stages_of(Cell& cell) {
   return stages;
 }
 
+bool is_among(const Choice* choice, const std::vector<Choice>& named) {
+  return choice != nullptr && std::ranges::any_of(named, [&](const Choice& one) {
+           // A cell has one task, which is named by itself.
+           if (choice->value.is_array() && !one.value.is_array()) return one.value == choice->value[0];
+           if (!one.value.is_object()) return one.value == choice->value;
+           Json merged = choice->value;
+           merged.update(one.value);
+           return merged == choice->value;
+         });
+}
+
 Lookup Cell::lookup() const {
   return [this](std::string_view key) -> const Json& {
     static const Json absent;

@@ -9,6 +9,20 @@
 
 namespace ropewalk {
 
+// Candidacy is a cell's place among those that `select` or `search` compares.
+struct Candidacy {
+  // Cells of one `method` differ only in what is `tuned`, which has their values by key.
+  std::string method;
+  Json tuned = Json::object();
+  // In a search, the cell is one rung of a trial.
+  std::string study;
+  int64_t trial = 0;
+  int rung = 0;
+  // A probe has less than the whole budget. It is scored only in order to judge its trial.
+  bool is_probe = false;
+};
+ROPEWALK_JSON(Candidacy, method, tuned, study, trial, rung, is_probe)
+
 // Cell is one point of the grid, with at most one choice for each setting. It points into a Sweep and a
 // DerivedChoices.
 class Cell {
@@ -18,6 +32,9 @@ class Cell {
   // A cell's `extend` is that of its last stage. These are the stages before it that fine-tune, first to
   // last, and only their `extend` counts.
   std::vector<Cell> earlier_stages;
+  // It is null unless the sweep selects or searches.
+  const Candidacy* candidacy = nullptr;
+  bool is_probe() const { return candidacy != nullptr && candidacy->is_probe; }
   // Returns this cell with the `extend` of `stage`, and no earlier stages.
   Cell at_stage(const Cell& stage) const;
 
@@ -57,6 +74,10 @@ class Cell {
 
 // Returns the stages of `cell`, first to last. The last is the cell itself.
 std::vector<Cell*> stages_of(Cell& cell);
+
+// Says whether `choice`, which may be null, is one of `named`. Of a formula's parameters, those may name just
+// some.
+bool is_among(const Choice* choice, const std::vector<Choice>& named);
 
 // DerivedChoices owns the values that nobody wrote: defaults, and those worked out from other settings.
 class DerivedChoices {

@@ -121,7 +121,9 @@ void derive_learning(Cell& cell, DerivedChoices& derived) {
     fill("extend.finetune_lr", is_new   ? cell.value("train.lr").get<double>() / 4 * (adapts ? 10 : 1)
                                : adapts ? 2e-4
                                         : 2e-5);
-    fill("extend.finetune_warmup", cell.integer("extend.finetune_steps") / 10);
+    // Fine-tunings of different lengths can share a trunk only if they warm up alike.
+    const int64_t longest_warmup = cell.value("extend.finetune_schedule") == "cosine" ? INT64_MAX : 20;
+    fill("extend.finetune_warmup", std::min(cell.integer("extend.finetune_steps") / 10, longest_warmup));
   }
   derive_from_factor(cell, derived);
 }
@@ -164,6 +166,7 @@ void derive_defaults(Cell& cell, DerivedChoices& derived) {
     const bool holds_out_rows = has_prompts && cell.find("eval.prompts") == nullptr;
     if (!holds_out_text && !holds_out_rows) cell.set("data.train", nullptr);
     if (!scores_text(cell)) cell.set("data.eval", nullptr);
+    cell.set("train.validate_every", nullptr);
   }
 }
 
@@ -173,6 +176,10 @@ int64_t inputs_at(const Cell& cell, int64_t length) {
 }
 
 bool scores_text(const Cell& cell) { return cell.find("eval.sample") != nullptr; }
+
+const char* scored_text_key(const Cell& cell) {
+  return cell.lookup()("eval.is_validation") == "text" ? "select.data" : "data.eval";
+}
 
 Cell at_length(Cell cell, int64_t length, DerivedChoices& derived) {
   cell.set("eval.length", derived.get(inputs_at(cell, length)));

@@ -22,6 +22,9 @@ int64_t inputs_at(const Cell& cell, int64_t length);
 // Says whether any task of the sweep's cell reads an evaluation text, although this one may not.
 bool scores_text(const Cell& cell);
 
+// Returns the key that names that text. Where the cell lacks the key, the text is held out from data.train.
+const char* scored_text_key(const Cell& cell);
+
 // Says whether the model is a checkpoint with a tokenizer. It has never been taught our terse prompts, and
 // gets sentences.
 bool reads_prose(const Cell& cell);

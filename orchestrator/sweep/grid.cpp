@@ -163,12 +163,14 @@ bool is_too_large(const Sweep& sweep, DerivedChoices& derived, const CheckpointS
   const size_t lengths = Cell::index_of("eval.lengths");
   const size_t sizes = Cell::index_of("eval.sizes");
   double evaluations = 0;
+  const double trials = sweep.is_search ? sweep.value("search.trials").get<double>() : 1;
   try {
     Walk(sweep, derived, models, /*only_counts=*/true,
          [&](const Cell& cell, const std::vector<WrittenStage>&, double count) {
            const Choice* listed = cell[sizes] != nullptr ? cell[sizes] : cell[lengths];
-           evaluations += count * static_cast<double>((listed == nullptr ? 3 : listed->value.size()) *
-                                                      cell.value("eval.tasks").size());
+           evaluations += trials * count *
+                          static_cast<double>((listed == nullptr ? 3 : listed->value.size()) *
+                                              cell.value("eval.tasks").size());
            if (evaluations > kMaxEvaluations) throw TooLarge{};
          })
         .from(0);
@@ -190,14 +192,6 @@ bool is_too_large(const Sweep& sweep, DerivedChoices& derived, const CheckpointS
          kMaxEvaluations, fmt::join(axes | std::views::values | std::views::take(6), ", "));
 }
 
-// Of a formula's parameters, an entry may name just some.
-bool matches(const Json& named, const Json& value) {
-  if (!named.is_object()) return named == value;
-  Json merged = value;
-  merged.update(named);
-  return merged == value;
-}
-
 // Applies an entry to a cell, which is the last of its `stages`. Returns whether it matched; `lengths` loses
 // what it excludes.
 bool exclude(const Exclusion& exclusion, const std::vector<Cell>& stages, std::vector<Json>& lengths) {
@@ -210,9 +204,7 @@ bool exclude(const Exclusion& exclusion, const std::vector<Cell>& stages, std::v
       const Choice* own = (setting.stage == Stage::kExtend ? stages[stage] : cell)[index];
       if (setting.key == "eval.lengths" || (lists_lengths(setting) && own != nullptr)) {
         some_lengths = &choices;
-      } else if (own == nullptr || std::ranges::none_of(choices, [&](const Choice& choice) {
-                   return matches(choice.value, setting.key == "eval.tasks" ? own->value[0] : own->value);
-                 })) {
+      } else if (!is_among(own, choices)) {
         return false;
       }
     }
@@ -233,6 +225,7 @@ struct Expansion {
   int64_t excluded = 0;
   // `effective` has the origins of the keys and `exclude` entries that had an effect.
   std::set<Origin> effective;
+  std::unique_ptr<Candidates> candidates;
 };
 
 // A stage that doesn't fine-tune has an effect only through the keys that later ones keep.
@@ -246,7 +239,7 @@ void note_effects_of_stage(const Cell& stage, std::set<Origin>& effective) {
 }
 
 Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived, const CheckpointSettings& models) {
-  Expansion result;
+  Expansion result{.candidates = std::make_unique<Candidates>(sweep, derived)};
   Cell previous;
   const auto add = [&](const std::vector<Cell>& stages) {
     Cell cell = stages.back();
@@ -273,14 +266,19 @@ Expansion walk_and_exclude(const Sweep& sweep, DerivedChoices& derived, const Ch
     }
     result.cells.push_back(std::move(cell));
   };
+  const Candidates::Visit add_tasks = [&](const Cell& written, const std::vector<WrittenStage>& earlier,
+                                          const Candidacy* candidacy) {
+    std::vector<Cell> stages = derive_stages(earlier, written, derived);
+    stages.back().candidacy = candidacy;
+    const Choice& tasks = *stages.back().find("eval.tasks");
+    for (const Json& task : tasks.value) {
+      stages.back().set("eval.tasks", derived.respelled(tasks, Json::array({task})));
+      add(stages);
+    }
+  };
   Walk(sweep, derived, models, /*only_counts=*/false,
        [&](const Cell& written, const std::vector<WrittenStage>& earlier, double) {
-         std::vector<Cell> stages = derive_stages(earlier, written, derived);
-         const Choice& tasks = *stages.back().find("eval.tasks");
-         for (const Json& task : tasks.value) {
-           stages.back().set("eval.tasks", derived.respelled(tasks, Json::array({task})));
-           add(stages);
-         }
+         result.candidates->for_each(written, earlier, add_tasks);
        })
       .from(0);
   return result;
@@ -305,7 +303,8 @@ void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoice
     if (sweep.overrides.empty() || origin.line == 0) return false;
     if (!unmodified) {
       unmodified.emplace();
-      const Sweep as_written = parse_sweep(sweep.text, sweep.path, {});
+      const Sweep as_written =
+          parse_sweep(sweep.text, sweep.path, {}, sweep.is_search ? Mode::kSearch : Mode::kAsWritten);
       if (is_too_large(as_written, derived, models)) refuse_size(as_written);
       for (const Origin& used : walk_and_exclude(as_written, derived, models).effective)
         unmodified->emplace(used.line, used.column);
@@ -313,10 +312,16 @@ void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoice
     return unmodified->contains({origin.line, origin.column});
   };
   for (const Exclusion& exclusion : sweep.exclusions) {
-    if (!has_effect(exclusion.origin)) {
+    // In a search, it may be for a trial that is still to come.
+    if (!sweep.is_search && !has_effect(exclusion.origin)) {
       refuse(exclusion.origin,
              "this exclude entry matches no cell (keys that don't apply to a cell are dropped first)");
     }
+  }
+  for (const Label& label : sweep.labels) {
+    if (sweep.overrides.empty() && !sweep.is_search &&
+        std::ranges::none_of(expansion.cells, [&](const Cell& cell) { return has_label(cell, label); }))
+      refuse(label.origin, "the label '{}' matches no cell", label.text);
   }
   for_each_written(sweep, [&](size_t index, const std::vector<Choice>& choices) {
     const Origin origin = choices[0].key_origin.value_or(sweep.origin);
@@ -336,7 +341,8 @@ std::vector<std::string> explain(const Sweep& sweep, const Expansion& expansion)
   for_each_written(sweep, [&](size_t index, const std::vector<Choice>&) {
     const Setting& setting = all_settings()[index];
     // A key that the last stage lacks may be in use in another.
-    if (!setting.applies_when.empty() && (setting.stage != Stage::kExtend || sweep.later_stages.empty()))
+    if (!setting.applies_when.empty() && setting.stage != Stage::kSweep &&
+        (setting.stage != Stage::kExtend || sweep.later_stages.empty()))
       conditional.insert(index);
   });
   std::vector<std::string> notes;
@@ -354,15 +360,21 @@ std::vector<std::string> explain(const Sweep& sweep, const Expansion& expansion)
 
 }  // namespace
 
+bool has_label(const Cell& cell, const Label& label) {
+  return std::ranges::all_of(label.settings,
+                             [&](const auto& entry) { return is_among(cell[entry.first], entry.second); });
+}
+
 Grid expand(const Sweep& sweep, DerivedChoices& derived, const CheckpointSettings& models) {
   if (is_too_large(sweep, derived, models)) refuse_size(sweep);
   Expansion expansion = walk_and_exclude(sweep, derived, models);
   if (expansion.cells.empty()) refuse(sweep.exclusions.at(0).origin, "exclude removes every cell");
+  expansion.candidates->check();
   CellChecker checker(derived);
   for (const Cell& cell : expansion.cells) checker.check(cell);
   check_effects(sweep, expansion, derived, models);
   std::vector<std::string> notes = explain(sweep, expansion);
-  return {std::move(expansion.cells), std::move(notes)};
+  return {std::move(expansion.cells), std::move(notes), std::move(expansion.candidates)};
 }
 
 }  // namespace ropewalk

@@ -40,9 +40,20 @@ Json sweep_json_schema() {
   top["name"] = {{"description", "Names the sweep and its run folder. The default is the file's name."}};
   top["exclude"] = one_or_list({{"type", "object"}});
   top["exclude"]["description"] = "Cells to leave out, each as a mapping of dotted keys to values.";
+  top["labels"] = {{"type", "object"},
+                   {"description", "Names for tables and figures, as in {\"scaling=yarn\": YaRN}."}};
+  const Json number = {{"type", {"number", "string"}}};
+  schema["definitions"]["range"] = {
+      {"type", "object"},
+      {"additionalProperties", false},
+      {"required", {"from", "to"}},
+      {"properties",
+       {{"from", number}, {"to", number}, {"count", number}, {"scale", {{"enum", {"linear", "log"}}}}}}};
   for (const Setting& setting : all_settings()) {
     if (setting.is_internal()) continue;
     Json value = one_value(setting);
+    if (value.contains("minimum") && (setting.is_list || setting.stage != Stage::kSweep))
+      value = {{"anyOf", {value, reference("range")}}};
     if (setting.is_list || setting.type == ValueType::kPaths) value = one_or_list(value);
     if (setting.stage != Stage::kSweep) value = one_or_list(value);
     value["description"] = setting.help;

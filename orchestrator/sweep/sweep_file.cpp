@@ -6,6 +6,7 @@
 #include <fstream>
 #include <set>
 #include <span>
+#include <sstream>
 
 #include "support/spelling.h"
 
@@ -19,7 +20,7 @@ bool is_section(const std::string& name) {
 size_t setting_named(const std::string& key, const Origin& origin) {
   if (const std::optional<size_t> index = find_setting(key); index && !all_settings()[*index].is_internal())
     return *index;
-  std::vector<std::string> known = {"name", "exclude"};
+  std::vector<std::string> known = {"name", "exclude", "labels"};
   for (const Setting& setting : all_settings()) {
     if (!setting.section().empty() && key.find('.') == std::string::npos) known.push_back(setting.section());
     if (!setting.is_internal()) known.push_back(setting.key);
@@ -61,7 +62,7 @@ std::vector<Variant> parse_section(Sweep& sweep, const YamlNode& section, const 
 // `stage` counts the stages of `extend` before the one that `entry` stands in.
 std::vector<Choice> parse_entry(Sweep& sweep, const Setting& setting, const YamlNode& entry, size_t stage) {
   check_stage(setting, stage, entry.key_origin);
-  if (setting.type != ValueType::kStage) return parse_choices(setting, entry);
+  if (setting.type != ValueType::kStage) return parse_choices(setting, entry, sweep.is_search);
   std::vector<Choice> choices;
   for (Variant& variant : parse_section(sweep, entry, setting.section(), stage + 1))
     choices.push_back(add_stage(sweep, std::move(variant), entry));
@@ -73,8 +74,8 @@ std::vector<Variant> parse_section(Sweep& sweep, const YamlNode& section, const 
   if (section.kind == YamlKind::kNull) return {{}};
   const bool is_axis = section.kind == YamlKind::kList;
   if (is_axis && section.children.empty()) refuse(section.origin, "{} is an empty list", section.key);
-  if (is_axis && (name == "resources" || name == "reach"))
-    refuse(section.origin, "{} can't be an axis: it changes no job's result", name);
+  if (is_axis && std::ranges::find(all_settings(), name, &Setting::section)->stage == Stage::kSweep)
+    refuse(section.origin, "{} can't be an axis: it holds for the whole sweep", name);
   std::vector<Variant> variants;
   for (const YamlNode& mapping : is_axis ? std::span(section.children) : std::span(&section, 1)) {
     if (mapping.kind != YamlKind::kMapping)
@@ -138,7 +139,13 @@ void change_parameter(std::vector<Choice>& choices, const std::vector<Choice>& c
     for (const Choice& change : changes) {
       Json merged = old.value;
       merged.update(change.value);
-      changed.try_emplace(merged, merged, change.origin).first->second.key_origin = change.key_origin;
+      std::vector<ValueRange> ranges = old.ranges;
+      std::erase_if(ranges, [&](const ValueRange& range) { return change.value.contains(range.name); });
+      ranges.insert(ranges.end(), change.ranges.begin(), change.ranges.end());
+      Choice& choice =
+          changed.try_emplace(Json::array({merged, ranges}), merged, change.origin).first->second;
+      choice.key_origin = change.key_origin;
+      choice.ranges = std::move(ranges);
       if (changed.size() > kMostParameterSets)
         refuse(change.origin, "the parameters have more than {} combinations", kMostParameterSets);
     }
@@ -186,6 +193,57 @@ std::vector<Exclusion> parse_exclusions(const YamlNode& list) {
   return exclusions;
 }
 
+// Reads a filter such as `encoding=rope,scaling=ntk,yarn`, as an `exclude` entry with those keys would be.
+Variant parse_label_filter(const YamlNode& entry) {
+  std::vector<YamlNode> conditions;
+  std::istringstream parts(entry.text_of_key);
+  for (std::string part; std::getline(parts, part, ',');) {
+    const size_t equals = part.find('=');
+    if (equals != std::string::npos) {
+      const std::string name = trimmed(part.substr(0, equals));
+      const std::optional<size_t> index = find_setting_by_short_name(lower_case(name));
+      const std::string key = index ? all_settings()[*index].key : name;
+      conditions.push_back(
+          {YamlKind::kList, entry.key_origin, "", {}, lower_case(key), key, entry.key_origin});
+    }
+    if (conditions.empty()) break;
+    conditions.back().children.push_back(
+        {YamlKind::kScalar, entry.key_origin, trimmed(part.substr(equals + 1))});
+  }
+  if (conditions.empty())
+    refuse(entry.key_origin, "a key of labels is KEY=VALUE, such as \"scaling=yarn\", and not '{}'",
+           entry.text_of_key);
+  Exclusion filter;
+  for (const YamlNode& condition : conditions) add_to_exclusion(filter, condition.key, condition);
+  if (filter.stages.size() > 1)
+    refuse(entry.key_origin, "a label names the keys of a cell's last stage, without `then`");
+  for (const auto& [index, choices] : filter.stages[0]) {
+    if (is_within_cell(all_settings()[index]))
+      refuse(entry.key_origin, "{} varies within a cell, so it can't have a label",
+             all_settings()[index].key);
+  }
+  return std::move(filter.stages[0]);
+}
+
+std::vector<Label> parse_labels(const YamlNode& mapping) {
+  constexpr size_t kMostLabels = 1000;
+  constexpr size_t kMostLabelBytes = 200;
+  if (mapping.kind == YamlKind::kNull) return {};
+  if (mapping.kind != YamlKind::kMapping || mapping.children.size() > kMostLabels)
+    refuse(mapping.origin,
+           "labels must be a mapping of at most {} entries, such as {{\"scaling=yarn\": YaRN}}", kMostLabels);
+  std::vector<Label> labels;
+  for (const YamlNode& entry : mapping.children) {
+    if (entry.kind != YamlKind::kScalar || entry.text.empty() || entry.text.size() > kMostLabelBytes)
+      refuse(
+          entry.key_origin,
+          "the label of '{}' must be text of 1 to {} bytes. Within braces, a key with a comma needs quotes",
+          entry.text_of_key, kMostLabelBytes);
+    labels.push_back({entry.key_origin, from_text(to_text(entry.text)), parse_label_filter(entry)});
+  }
+  return labels;
+}
+
 // Applies an entry at the top of the file, or an override. Only an override may replace a setting that is
 // there.
 void apply(Sweep& sweep, YamlNode entry, bool is_override) {
@@ -198,12 +256,14 @@ void apply(Sweep& sweep, YamlNode entry, bool is_override) {
     sweep.name = from_text(to_text(entry.text));
   } else if (entry.key == "exclude") {
     sweep.exclusions = parse_exclusions(entry);
+  } else if (entry.key == "labels") {
+    sweep.labels = parse_labels(entry);
   } else if (is_section(entry.key)) {
     sweep.sections[entry.key] = parse_section(sweep, entry, entry.key, 0);
   } else if (const std::optional<YamlNode> mapping = as_parameters(entry)) {
     const size_t index = setting_named(mapping->key, entry.key_origin);
     const Setting& setting = all_settings()[index];
-    const std::vector<Choice> changes = parse_choices(setting, *mapping);
+    const std::vector<Choice> changes = parse_choices(setting, *mapping, sweep.is_search);
     for (Variant* variant : variants_at(sweep, setting, stage, entry)) {
       if (const auto [old, is_new] = variant->emplace(index, changes); !is_new)
         change_parameter(old->second, changes);
@@ -221,6 +281,17 @@ void apply(Sweep& sweep, YamlNode entry, bool is_override) {
 
 }  // namespace
 
+const Choice* Sweep::written(std::string_view key) const {
+  const size_t index = find_setting(key).value();
+  const Variant& variant = sections.at(all_settings()[index].section())[0];
+  return variant.contains(index) ? variant.at(index).data() : nullptr;
+}
+
+const Json& Sweep::value(std::string_view key) const {
+  return written(key) != nullptr ? written(key)->value
+                                 : all_settings()[find_setting(key).value()].default_value;
+}
+
 YamlNode parse_override(const std::string& argument) {
   const size_t equals = argument.find('=');
   if (equals == std::string::npos)
@@ -232,11 +303,13 @@ YamlNode parse_override(const std::string& argument) {
   return entry;
 }
 
-Sweep parse_sweep(const std::string& text, const fs::path& path, const std::vector<std::string>& overrides) {
+Sweep parse_sweep(const std::string& text, const fs::path& path, const std::vector<std::string>& overrides,
+                  Mode mode) {
   const YamlNode root = parse_yaml(text, path.string());
   if (root.kind != YamlKind::kMapping)
     refuse(root.origin, "a sweep is a mapping of keys; `ropewalk init` writes one");
   Sweep sweep{from_text(to_text(path.stem().string())), path, text, overrides, root.origin};
+  sweep.is_search = mode != Mode::kGrid;
   for (const Setting& setting : all_settings()) sweep.sections[setting.section()] = {{}};
   // Sections first, so that a dotted key at the top level adds to its section wherever it stands.
   for (const bool sections : {true, false}) {
@@ -245,11 +318,13 @@ Sweep parse_sweep(const std::string& text, const fs::path& path, const std::vect
     }
   }
   for (const std::string& argument : overrides) apply(sweep, parse_override(argument), true);
-  return sweep;
+  return mode == Mode::kAsWritten && !sweep.has_search_section() ? parse_sweep(text, path, overrides)
+                                                                 : std::move(sweep);
 }
 
-Sweep read_sweep(const fs::path& path, const std::vector<std::string>& overrides) {
-  std::ifstream file(path, std::ios::binary);
+Sweep read_sweep(const fs::path& path, const std::vector<std::string>& overrides, Mode mode) {
+  const bool is_input = path == "-";
+  std::ifstream file(is_input ? "/dev/stdin" : path, std::ios::binary);
   if (!file || fs::is_directory(path)) {
     fail<InputError>("can't read the sweep file {}: {}", path.string(), std::strerror(file ? EISDIR : errno));
   }
@@ -257,7 +332,7 @@ Sweep read_sweep(const fs::path& path, const std::vector<std::string>& overrides
   text.resize(file.read(text.data(), std::ssize(text)).gcount());
   if (text.size() > kMaxSweepBytes)
     fail<InputError>("{} is larger than 1 MiB, the limit for a sweep file", path.string());
-  return parse_sweep(text, path, overrides);
+  return parse_sweep(text, is_input ? "sweep.yaml" : path, overrides, mode);
 }
 
 }  // namespace ropewalk

@@ -28,8 +28,27 @@ Json parse_numeric(const Setting& setting, const YamlNode& node) {
   return *number + 0.0;  // -0 is 0
 }
 
-// Parses one value, which is a scalar or, for lists and paths, an array.
+bool is_numeric(const Setting& setting) {
+  return setting.type == ValueType::kInteger || setting.type == ValueType::kNumber;
+}
+
+// A search that chose among seeds or evaluations would only find luck.
+bool can_be_searched(const Setting& setting) {
+  return !setting.is_list && setting.stage <= Stage::kExtend && setting.key != "train.seed" &&
+         setting.key != "extend.seed";
+}
+
+// Parses one value, which is a scalar, a range to search or, for lists and paths, an array.
 Choice parse_value(const Setting& setting, const YamlNode& node) {
+  if (is_numeric(setting) && node.kind == YamlKind::kMapping) {
+    const ValueRange range = parse_range(setting, node);
+    // Other keys apply only where there are some steps, and that must be the same for every trial.
+    if (setting.key == "extend.finetune_steps" && range.low == 0)
+      refuse(node.origin, "a search of {} must begin at 1", setting.key);
+    Choice choice(range.typed(range.middle()), node.origin);
+    choice.ranges = {range};
+    return choice;
+  }
   if (!setting.is_list && setting.type != ValueType::kPaths)
     return {parse_scalar(setting, node), node.origin};
   if (node.kind != YamlKind::kList) return {Json::array({parse_scalar(setting, node)}), node.origin};
@@ -42,30 +61,33 @@ Choice parse_value(const Setting& setting, const YamlNode& node) {
 }
 
 // Returns every combination of the parameters' values.
-std::vector<Choice> parse_parameters(const Setting& setting, const YamlNode& node) {
+std::vector<Choice> parse_parameters(const Setting& setting, const YamlNode& node, bool keeps_ranges) {
   if (node.kind != YamlKind::kMapping || node.children.empty())
     refuse(node.origin, "{} must be {}", setting.key, describe_values(setting));
-  std::vector<Json> combinations = {Json::object()};
+  std::vector<Choice> combinations = {{Json::object(), node.origin}};
   for (const YamlNode& entry : node.children) {
     const Setting number{.key = setting.key + "." + entry.text_of_key,
                          .type = ValueType::kNumber,
                          .minimum = -1e30,
                          .maximum = 1e30};
-    const std::vector<Choice> values = parse_choices(number, entry);
+    const std::vector<Choice> values = parse_choices(number, entry, keeps_ranges);
     if (combinations.size() * values.size() > kMostParameterSets)
       refuse(entry.origin, "{} has more than {} combinations", setting.key, kMostParameterSets);
     const std::string name =
         setting.canonical != nullptr ? setting.canonical(entry.text_of_key) : entry.text_of_key;
-    std::vector<Json> longer;
-    for (const Json& combination : combinations) {
-      for (const Choice& value : values) longer.emplace_back(combination)[name] = value.value;
+    std::vector<Choice> longer;
+    for (const Choice& combination : combinations) {
+      for (const Choice& value : values) {
+        Json merged = combination.value;
+        merged[name] = value.value;
+        std::vector<ValueRange>& ranges = longer.emplace_back(std::move(merged), node.origin).ranges =
+            combination.ranges;
+        for (const ValueRange& range : value.ranges) ranges.emplace_back(range).name = name;
+      }
     }
     combinations = std::move(longer);
   }
-  std::vector<Choice> choices;
-  choices.reserve(combinations.size());
-  for (Json& combination : combinations) choices.emplace_back(std::move(combination), node.origin);
-  return choices;
+  return combinations;
 }
 
 }  // namespace
@@ -113,14 +135,27 @@ Json parse_scalar(const Setting& setting, const YamlNode& node) {
          suggestion(word, setting.words));
 }
 
-std::vector<Choice> parse_choices(const Setting& setting, const YamlNode& node) {
+std::optional<size_t> find_setting_by_short_name(const std::string& name) {
+  const std::string key = name == "model"          ? "model.pretrained"
+                          : name == "data"         ? "data.eval"
+                          : name == "train_length" ? "train.length"
+                                                   : name;
+  const auto found = std::ranges::find_if(all_settings(), [&](const Setting& setting) {
+    return !setting.is_internal() && (setting.key == key || setting.key.ends_with("." + key));
+  });
+  return found == all_settings().end() ? std::nullopt : std::optional<size_t>(found - all_settings().begin());
+}
+
+std::vector<Choice> parse_choices(const Setting& setting, const YamlNode& written, bool keeps_ranges) {
+  const bool lists_ranges = is_numeric(setting) && !(keeps_ranges && can_be_searched(setting));
+  const YamlNode node = lists_ranges ? with_ranges_listed(setting, written) : written;
   const bool holds_lists = std::ranges::count(node.children, YamlKind::kList, &YamlNode::kind) != 0;
   std::vector<Choice> choices;
   if (setting.type == ValueType::kParameters) {
     for (const YamlNode& mapping : node.kind == YamlKind::kList && !node.children.empty()
                                        ? std::span(node.children)
                                        : std::span(&node, 1)) {
-      std::ranges::move(parse_parameters(setting, mapping), std::back_inserter(choices));
+      std::ranges::move(parse_parameters(setting, mapping, keeps_ranges), std::back_inserter(choices));
     }
   } else if (node.kind != YamlKind::kList || node.children.empty() || (setting.is_list && !holds_lists)) {
     if (node.kind == YamlKind::kList && node.children.empty())
@@ -128,7 +163,7 @@ std::vector<Choice> parse_choices(const Setting& setting, const YamlNode& node) 
     choices.push_back(parse_value(setting, node));
   } else {
     if (setting.stage == Stage::kSweep)
-      refuse(node.origin, "{} changes no result, so it can't be an axis", setting.key);
+      refuse(node.origin, "{} holds for the whole sweep, so it can't be an axis", setting.key);
     for (const YamlNode& item : node.children) choices.push_back(parse_value(setting, item));
   }
   for (Choice& choice : choices) choice.key_origin = node.key_origin;

@@ -2,7 +2,7 @@
 #   rattler-build build --recipe packaging/conda --channel conda-forge --output-dir /tmp/ropewalk-conda
 package:
   name: ropewalk
-  version: 0.3.0
+  version: 0.4.0
 
 source:
   git: ../..
@@ -13,6 +13,7 @@ build:
     - cmake -B build -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=$PREFIX -DCMAKE_PREFIX_PATH=$PREFIX -DROPEWALK_PYTHON=python3
     - cmake --build build --parallel $CPU_COUNT
     - cmake --install build
+    - mkdir -p $SP_DIR && echo ../../../share/ropewalk/python > $SP_DIR/ropewalk.pth
 
 requirements:
   build:
@@ -39,7 +40,13 @@ requirements:
     - python 3.11.*
     - plotly 7.1.*
   run:
-    - python >=3.11
+    - python 3.11.*
+    - pytorch ==2.10.0 cpu_mkl*
+    - pandas 3.*
+    - optuna 4.*
+    - scipy 1.*
+    - matplotlib-base 3.*
+    - tensorboard 2.*
     - numpy 2.*
     - huggingface_hub 1.*
     - tokenizers 0.23.*
@@ -51,6 +58,7 @@ requirements:
 
 tests:
   - script:
+      - python -c "import ropewalk"
       - ropewalk init
       - ropewalk run sweep.yaml --set train.steps=50
       - test -s runs/sweep/report.html

@@ -15,7 +15,7 @@ class Vocabulary {
  public:
   // Makes the vocabulary of the tokenizer `bytes`, in which each token is one byte.
   Vocabulary();
-  // Reads what prepare.py writes: for each id, a size in four little-endian bytes and then the piece.
+  // Reads what the helper writes: for each id, a size in four little-endian bytes and then the piece.
   explicit Vocabulary(std::string_view file);
 
   // Returns the bytes of `token`. They are empty for an id that the tokenizer lacks, as in the padding of a

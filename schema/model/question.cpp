@@ -9,11 +9,6 @@ namespace {
 
 constexpr const char* kWhiteSpace = " \t\n\r\f\v";
 
-std::string trimmed(std::string text) {
-  text.erase(text.find_last_not_of(kWhiteSpace) + 1);
-  return text.erase(0, text.find_first_not_of(kWhiteSpace));
-}
-
 std::string folded(const std::string& text, const std::map<std::string, std::string>& folds) {
   std::string small = text;
   for (const auto& [form, letter] : folds) {

@@ -12,7 +12,7 @@ const std::vector<Setting>& all_settings() {
   using namespace declaring;
   static const std::vector<Setting> settings =
       joined({model_settings(), data_settings(), position_settings(), train_settings(), extend_settings(),
-              eval_settings(), reach_settings(), resource_settings()});
+              eval_settings(), reach_settings(), select_settings(), search_settings(), resource_settings()});
   return settings;
 }
 
@@ -66,6 +66,12 @@ bool is_hashed(const Setting& setting, const Json& value) {
   return value != setting.default_value || always.contains(setting.key);
 }
 
+bool is_within_cell(const Setting& setting) {
+  return setting.key == "train.seed" || setting.key == "extend.seed" ||
+         setting.key.starts_with("eval.length") || setting.key.starts_with("eval.task") ||
+         setting.key.starts_with("eval.size") || setting.key.ends_with(".program");
+}
+
 std::string task_family(const std::string& task) {
   static const auto families = [] {
     std::map<std::string, std::string> by_task;
@@ -84,6 +90,27 @@ const std::vector<std::string>& accuracy_tasks() {
 }
 
 bool is_accuracy_task(std::string_view task) { return std::ranges::count(accuracy_tasks(), task) != 0; }
+
+const std::map<std::string, std::string>& tasks_by_metric() {
+  static const std::map<std::string, std::string> tasks = [] {
+    std::map<std::string, std::string> found;
+    for (const char* column : {"loss_beyond", "perplexity", "bits_per_byte"}) found[column] = "loss";
+    for (const std::string& task : all_tasks()) found[task] = task;
+    for (const std::string& task : declaring::names_in(kKeyTasks, kAlgorithms)) found[task + "_loss"] = task;
+    return found;
+  }();
+  return tasks;
+}
+
+bool is_lower_better(const std::string& metric) {
+  return metric == "loss" || metric == "long_ppl" || metric != tasks_by_metric().at(metric);
+}
+
+std::string column_of_metric(const std::string& metric) {
+  if (metric == "perplexity" || metric == "long_ppl") return "loss";
+  const std::string& task = tasks_by_metric().at(metric);
+  return task == "loss" ? metric : metric == task ? "value" : "loss";
+}
 
 const std::vector<std::string>& all_tasks() {
   static const std::vector<std::string> tasks =

@@ -1,6 +1,8 @@
 // The list of every setting.
 #pragma once
 
+#include <map>
+
 #include "schema/settings.h"
 
 namespace ropewalk {
@@ -19,6 +21,9 @@ Settings read_settings(Json values);
 // Says whether the setting, at this value, is part of the names of the jobs that have it.
 bool is_hashed(const Setting& setting, const Json& value);
 
+// Says whether the setting varies within a cell, as its seeds, tasks and lengths do.
+bool is_within_cell(const Setting& setting);
+
 // Returns the family of a word of eval.tasks, which is the name of its header in schema/tasks.
 std::string task_family(const std::string& task);
 
@@ -32,5 +37,12 @@ const std::vector<std::string>& accuracy_tasks();
 bool is_accuracy_task(std::string_view task);
 // Returns every task that a result can be of: the words of eval.tasks, and then those of data.task.
 const std::vector<std::string>& all_tasks();
+
+// Returns the task behind each metric. A metric is a column of `results`, another task, or the loss of a
+// retrieval task's answers.
+const std::map<std::string, std::string>& tasks_by_metric();
+bool is_lower_better(const std::string& metric);
+// Returns the column of the table `losses` or `measures` that holds the metric, or a perplexity's logarithm.
+std::string column_of_metric(const std::string& metric);
 
 }  // namespace ropewalk

@@ -30,6 +30,8 @@ std::vector<Setting> eval_settings() {
     {.key = "eval.length", .stage = kEval, .derived_default = "none"},
     // This lists the lengths that `exclude` has taken out of eval.lengths.
     {.key = "eval.lengths_excluded", .stage = kEval, .derived_default = "none", .is_stand_in = true},
+    // This is "text" or "rows" where select.data takes the place of the test data.
+    {.key = "eval.is_validation", .stage = kEval, .derived_default = "none", .is_stand_in = true},
     {.key = "eval.wording", .stage = kEval, .derived_default = "none"},
     // This counts the targets in each span of the scored text. It is a list, or one number for all but a shorter last span.
     {.key = "eval.segment", .stage = kEval, .derived_default = "none"},

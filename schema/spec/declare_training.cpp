@@ -57,7 +57,19 @@ std::vector<Setting> train_settings() {
     {.key = "train.batch_tokens", .derived_default = "unset", .minimum = 1, .maximum = 1e10, .is_stand_in = true,
      .help = "Tokens in a step, in place of batch. It must be a multiple of length."},
     {.key = "train.lr", .type = kNumber, .default_value = 2e-3, .minimum = 1e-12, .maximum = 1e30,
-     .help = "Peak learning rate. After the warm-up it follows a cosine down to a tenth."},
+     .help = "Peak learning rate."},
+    {.key = "train.schedule", .type = kWord, .default_value = "cosine", .words = {"cosine", "wsd", "constant"},
+     .help = "After the warm-up, cosine falls to a tenth of the peak. wsd holds the peak and then falls linearly to 0. Under wsd and "
+             "constant, a longer training goes on from a shorter one."},
+    {.key = "train.decay_share", .type = kNumber, .default_value = 0.1, .minimum = 0, .maximum = 1,
+     .applies_when = {one_of("train.schedule", {"wsd"})}, .help = "The share of the steps over which the rate falls."},
+    // This names what the job shares with trainings of other lengths.
+    {.key = "train.trunk", .derived_default = "none", .is_location = true},
+    {.key = "train.optimizer", .type = kWord, .default_value = "adamw", .words = {"adamw", "muon"},
+     .help = "muon orthogonalizes the updates of the blocks' matrices, and leaves the other parameters to AdamW."},
+    {.key = "train.muon_lr", .type = kNumber, .derived_default = "10 times train.lr", .minimum = 1e-12, .maximum = 1e30,
+     .applies_when = {one_of("train.optimizer", {"muon"})}, .help = "Peak learning rate of those matrices.",
+     .derive = [](const Lookup& cell) { return 10 * cell("train.lr").get<double>(); }},
     {.key = "train.warmup", .default_value = 50, .minimum = 0, .maximum = 1e9,
      .help = "Steps over which the learning rate rises.",
      .warn = [](const Lookup& cell) {
@@ -66,7 +78,7 @@ std::vector<Setting> train_settings() {
                           to_label(cell("train.warmup")));
      }},
     {.key = "train.weight_decay", .type = kNumber, .default_value = 0.1, .minimum = 0, .maximum = 100,
-     .help = "AdamW's decay of the matrices."},
+     .help = "Decoupled decay of the matrices."},
     {.key = "train.clip", .type = kNumber, .default_value = 1.0, .minimum = 1e-12, .maximum = 1e30,
      .help = "Largest norm of the gradient."},
     {.key = "train.mix", .type = kParameters, .derived_default = "only text", .canonical = lower_case,
@@ -83,6 +95,10 @@ std::vector<Setting> train_settings() {
     {.key = "train.position_range", .derived_default = "4 times train.length", .minimum = 1, .maximum = kMaxLength,
      .applies_when = {one_of("train.positions", {"random", "pose"})}, .help = "Those positions are below this.",
      .derive = [](const Lookup& cell) { return 4 * trained_length(cell); }},
+    {.key = "train.validate_every", .default_value = 0, .minimum = 0, .maximum = 1e9, .is_stand_in = true,
+     .help = "Steps between held-out losses, in training and in fine-tuning; 0 for none. It changes no job's name."},
+    // This says how often, on which text and at which lengths.
+    {.key = "train.validation", .derived_default = "none", .is_location = true},
     {.key = "train.seed", .default_value = 0, .minimum = 0, .maximum = 4294967295,
      .help = "Decides the initial weights and the batches."},
   };

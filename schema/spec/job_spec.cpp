@@ -79,14 +79,29 @@ DocumentMask read_document_mask(const Settings& settings, std::string_view key, 
           settings.has(key) ? settings.at(key).value("separator", int64_t{-1}) : -1};
 }
 
-TrainSpec read_training(const Settings& settings) {
+std::optional<Validation> read_validation(const Settings& settings, std::string_view key,
+                                          const ModelShape& shape) {
+  if (!settings.has(key)) return std::nullopt;
+  const Json& planned = settings.at(key);
+  Validation validation{planned.at("every"), planned.at("text")};
+  for (const int64_t length : planned.at("lengths")) {
+    if (shape.position_rows > 0 && length > shape.position_rows) continue;
+    const Settings scored = settings.with(planned.at("settings")).with({{"eval.length", length}});
+    validation.evaluations.push_back({ScoredText(scored), tasks::Loss(scored, shape)});
+  }
+  return validation;
+}
+
+TrainSpec read_training(const Settings& settings, const ModelSpec& model) {
   const int64_t length = settings.integer("train.length");
   return {.update = TrainFromScratch{},
           .length = length,
           .batch = settings.integer("train.batch"),
           .steps = settings.integer("train.steps"),
-          .warmup = settings.integer("train.warmup"),
+          .schedule = {settings.at("train.schedule"), settings.integer("train.warmup"),
+                       settings.number("train.decay_share")},
           .lr = settings.number("train.lr"),
+          .muon_lr = settings.find<double>("train.muon_lr"),
           .weight_decay = settings.number("train.weight_decay"),
           .max_gradient_norm = settings.number("train.clip"),
           .seed = settings.integer("train.seed"),
@@ -95,7 +110,9 @@ TrainSpec read_training(const Settings& settings) {
               settings.flag("train.document_mask")
                   ? std::optional(read_document_mask(settings, "train.documents", "train.documents_file"))
                   : std::nullopt,
-          .positions = read_training_positions(settings)};
+          .positions = read_training_positions(settings),
+          .trunk = settings.find<std::string>("train.trunk").value_or(""),
+          .validation = read_validation(settings, "train.validation", model.shape)};
 }
 
 // Each later stage's seeds lie past every seed that a user can write, so none repeats the batches of another.
@@ -111,7 +128,8 @@ TrainSpec read_finetuning(const Settings& settings, const ModelSpec& model) {
           .length = length,
           .batch = settings.integer("extend.finetune_batch"),
           .steps = settings.integer("extend.finetune_steps"),
-          .warmup = settings.integer("extend.finetune_warmup"),
+          .schedule = {settings.at("extend.finetune_schedule"), settings.integer("extend.finetune_warmup"),
+                       settings.number("train.decay_share")},
           .lr = settings.number("extend.finetune_lr"),
           .weight_decay = settings.find<double>("extend.finetune_weight_decay")
                               .value_or(settings.number("train.weight_decay")),
@@ -122,7 +140,9 @@ TrainSpec read_finetuning(const Settings& settings, const ModelSpec& model) {
           .document_mask =
               masks ? std::optional(read_document_mask(settings, "extend.documents", "extend.documents_file"))
                     : std::nullopt,
-          .positions = model.positions};
+          .positions = model.positions,
+          .trunk = settings.find<std::string>("extend.trunk").value_or(""),
+          .validation = read_validation(settings, "extend.validation", model.shape)};
 }
 
 TrainSpec read_fit(const Settings& settings) {
@@ -180,7 +200,7 @@ decltype(JobSpec::work) read_work(JobKind kind, const Settings& settings, const 
   const ModelShape& shape = model.shape;
   switch (kind) {
     case JobKind::kTrain:
-      return with_examples(read_training(settings), settings);
+      return with_examples(read_training(settings, model), settings);
     // A fit is stored as a fine-tuning of no steps.
     case JobKind::kFinetune:
       return with_examples(settings.integer("extend.finetune_steps") > 0 ? read_finetuning(settings, model)

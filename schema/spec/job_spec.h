@@ -11,6 +11,7 @@
 #include "schema/model/module_spec.h"
 #include "schema/model/positions.h"
 #include "schema/model/query_scale.h"
+#include "schema/model/schedule.h"
 #include "schema/position/all.h"
 #include "schema/tasks/all.h"
 
@@ -89,14 +90,30 @@ struct DocumentMask {
   int64_t separator = -1;
 };
 
+// EvalSpec is the work of measuring one task at one length.
+struct EvalSpec {
+  ScoredText text;
+  EvalTask task;
+};
+
+// Validation is the held-out loss that a job measures while it learns.
+struct Validation {
+  int64_t every = 0;
+  TextSpan text;
+  // There is one for each length.
+  std::vector<EvalSpec> evaluations;
+};
+
 // TrainSpec is the work of a job that takes optimizer steps.
 struct TrainSpec {
   Update update;
   int64_t length = 0;
   int64_t batch = 0;
   int64_t steps = 0;
-  int64_t warmup = 0;
+  Schedule schedule;
   double lr = 0;
+  // If it is set, Muon updates the blocks' matrices, with this peak rate.
+  std::optional<double> muon_lr;
   double weight_decay = 0;
   double max_gradient_norm = 0;
   // This decides the batches, and any weights that are new.
@@ -109,6 +126,10 @@ struct TrainSpec {
   // With either of these, each sequence is one example: a problem that is drawn, or a row of the job's text.
   std::optional<Problems> problems;
   bool reads_examples = false;
+  // Jobs with the same `trunk` take the same steps until their rates begin to fall. It is empty under a
+  // cosine.
+  std::string trunk;
+  std::optional<Validation> validation;
 
   bool has_examples() const { return problems || reads_examples; }
   bool fits_scaling() const { return std::holds_alternative<FitScaling>(update); }
@@ -119,12 +140,6 @@ struct TrainSpec {
 struct TrialSpec {
   // Its windows are this long, unless the text is shorter.
   int64_t length = 0;
-};
-
-// EvalSpec is the work of measuring one task at one length.
-struct EvalSpec {
-  ScoredText text;
-  EvalTask task;
 };
 
 // Sharding is what a gang's members divide among them in training.

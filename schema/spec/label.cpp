@@ -1,8 +1,7 @@
 #include "schema/spec/label.h"
 
-#include <set>
-
 #include "schema/spec/declarations.h"
+#include "support/letters.h"
 
 namespace ropewalk {
 namespace {
@@ -29,7 +28,8 @@ std::string model_words(const Lookup& cell) {
   if (const Json& name = cell("model.pretrained"); !name.is_null()) return to_label(name);
   if (const Json& module = cell("position.module"); !module.is_null()) return to_label(module);
   const Json& base = cell("position.base");
-  return to_label(cell("position.encoding")) + (base.is_null() ? "" : " base " + to_label(base));
+  const Json& encoding = cell("position.encoding");
+  return (encoding.is_null() ? "" : to_label(encoding)) + (base.is_null() ? "" : " base " + to_label(base));
 }
 
 std::string extension_words(const Lookup& cell) {
@@ -58,7 +58,29 @@ std::string cell_label(const Lookup& cell, const std::vector<std::string>& axes,
   std::string label = model_words(cell) + other_axes(cell, axes, Stage::kTrain);
   if (last >= Stage::kExtend) label += extension_words(cell) + other_axes(cell, axes, Stage::kExtend);
   if (last >= Stage::kEval) label += other_axes(cell, axes, Stage::kEval);
-  return label;
+  return trimmed(label);
+}
+
+std::string extension_label(const Lookup& cell, const std::vector<std::string>& axes) {
+  return trimmed(extension_words(cell) + other_axes(cell, axes, Stage::kExtend) +
+                 other_axes(cell, axes, Stage::kEval));
+}
+
+Lookup without_keys(Lookup cell, std::set<std::string, std::less<>> keys) {
+  return [cell = std::move(cell), keys = std::move(keys)](std::string_view key) -> const Json& {
+    static const Json absent;
+    return keys.contains(key) ? absent : cell(key);
+  };
+}
+
+std::set<std::string, std::less<>> keys_of_tuned(const Json& tuned) {
+  std::set<std::string, std::less<>> keys;
+  for (const auto& [name, value] : tuned.items()) {
+    std::string key = name;
+    while (key.starts_with("extend.then.")) key.erase(key.find('.'), std::string_view(".then").size());
+    keys.insert(key.substr(0, key.find('.', key.find('.') + 1)));
+  }
+  return keys;
 }
 
 Lookup config_lookup(const Json& config) {

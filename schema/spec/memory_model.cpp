@@ -60,13 +60,21 @@ class MemoryModel {
   }
 
   double peak() const {
-    const double passing =
-        fragmentation() * pass() + (job_.training() != nullptr ? optimizer() + kept_for_backward() : cache());
+    return peak_of(fragmentation() * pass() +
+                   (job_.training() != nullptr ? optimizer() + kept_for_backward() : cache()));
+  }
+
+  // Returns the peak of a training while it makes a pass of `validation`.
+  double peak_with(const MemoryModel& validation) const {
+    return peak_of(optimizer() + fragmentation() * validation.pass());
+  }
+
+ private:
+  double peak_of(double passing) const {
     return runtime_bytes(on_gpu_) + kMargin * ((weights() + adapters()) / parts_of(Sharding::kAll) +
                                                gathered() + std::max(loading(), passing));
   }
 
- private:
   // Under activation checkpointing, a CPU gives large blocks back to the system at once.
   double fragmentation() const { return plan_.recompute && !on_gpu_ ? 1 : kFragmentation; }
   bool updates_weights() const { return job_.training() != nullptr && !job_.training()->freezes_matrices(); }
@@ -238,7 +246,14 @@ class MemoryModel {
 }  // namespace
 
 double peak_memory_bytes(const JobSpec& job, const MemoryPlan& plan, bool on_gpu) {
-  return MemoryModel(job, plan, on_gpu).peak();
+  const MemoryModel own(job, plan, on_gpu);
+  if (job.training() == nullptr || !job.training()->validation ||
+      job.training()->validation->evaluations.empty())
+    return own.peak();
+  const JobSpec validating{job.model, job.training()->validation->evaluations.back(), job.resources};
+  MemoryPlan one_sequence = plan;
+  one_sequence.micro_batch = 1;
+  return std::max(own.peak(), own.peak_with(MemoryModel(validating, one_sequence, on_gpu)));
 }
 
 }  // namespace ropewalk

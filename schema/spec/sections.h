@@ -12,6 +12,8 @@ std::vector<Setting> train_settings();
 std::vector<Setting> extend_settings();
 std::vector<Setting> eval_settings();
 std::vector<Setting> reach_settings();
+std::vector<Setting> select_settings();
+std::vector<Setting> search_settings();
 std::vector<Setting> resource_settings();
 
 }  // namespace ropewalk::declaring

@@ -18,6 +18,8 @@ struct Algorithmic : TaskSpec {
       {.key = "eval.ignore_share", .type = kNumber, .stage = kEval, .derived_default = "train.ignore_share", .minimum = 0, .maximum = 0.999,
        .applies_when = {one_of("data.task", {"flip_flop"})}, .help = "The share of instructions that are `ignore`, in evaluation.",
        .derive = [](const Lookup& cell) { return cell("train.ignore_share"); }},
+      // This is set where the problems are drawn for validation.
+      {.key = "eval.other_problems", .stage = kEval, .derived_default = "none"},
       {.key = "eval.size", .stage = kEval, .derived_default = "none"},
     };
   }
@@ -26,11 +28,12 @@ struct Algorithmic : TaskSpec {
   Algorithmic(const Settings& settings, const ModelShape& /*shape*/)
       : algorithm{settings.word("data.task"), settings.find<double>("eval.ignore_share").value_or(0)},
         size(settings.integer("eval.size")),
-        samples(settings.integer("eval.samples")) {}
+        samples(settings.integer("eval.samples")),
+        first_sample(settings.has("eval.other_problems") ? int64_t{1} << 32 : 0) {}
 
   // Returns a problem that no model was trained on. It depends on no model, and on no seed.
   std::optional<Example> problem(int64_t sample) const {
-    Random random{size, sample};
+    Random random{size, first_sample + sample};
     return algorithm.draw(size, Split::kEvaluation, random);
   }
 
@@ -43,6 +46,7 @@ struct Algorithmic : TaskSpec {
   Algorithm algorithm;
   int64_t size;
   int64_t samples;
+  int64_t first_sample;
 };
 
 }  // namespace ropewalk::tasks

@@ -119,6 +119,10 @@ class Project:
         self.env = {"TEST_MARK": str(path), "XDG_CACHE_HOME": str(self.path / ".cache"), "CUDA_VISIBLE_DEVICES": ""}
         self.write()
 
+    def write_validation_text(self):
+        """It shares nothing with text.txt."""
+        (self.path / "validation.txt").write_bytes(real_text()[:20_000][::-1])
+
     def write(self, file="sweep.yaml", **sections):
         """The tiny sweep, with these keys changed."""
         sweep = merged(TINY, sections)

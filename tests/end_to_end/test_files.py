@@ -90,9 +90,9 @@ def test_rows_in_any_form_are_the_same_text(project):
 
 
 def test_damaged_rows_are_read_or_refused_by_name(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "python/prepare")
+    monkeypatch.syspath_prepend(ROOT / "python")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    import corpora
+    from ropewalk.prepare import corpora
 
     chance = random.Random(0)
     refusals = 0

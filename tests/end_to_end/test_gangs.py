@@ -10,10 +10,11 @@ from testbed import with_hosts
 SWEEP = {
     "model": {"heads": 4, "kv_heads": 2, "layers": 2},
     "position": [{"encoding": ["rope", "alibi"]}, {"encoding": "rope", "pattern": "LG", "window": 5}],
-    "train": {"steps": 20, "batch": 5, "lr": 0.01, "length": 17},
+    "train": {"steps": 20, "batch": 5, "lr": 0.01, "length": 17, "validate_every": 15},
     "eval": {"lengths": [17, 40], "tokens": 121},
 }
 NUMBERS = {
+    "SELECT loss FROM validation ORDER BY job, length, step",
     "SELECT loss FROM results ORDER BY job",
     "SELECT loss FROM training ORDER BY job, step",
     "SELECT loss FROM position_losses ORDER BY job, position",
@@ -49,6 +50,16 @@ def test_each_way_gives_the_numbers_of_one_worker(project, members):
     for shard in ("none", "optimizer", "all"):
         for split in ("batch", "sequence"):
             run_in_gang(project, members, shard, split)
+
+
+def test_muon_and_a_trunk_in_shards(project):
+    project.write(
+        **SWEEP | {"position": {}, "train": SWEEP["train"] | {"optimizer": "muon", "schedule": "wsd", "steps": [6, 12]}}
+    )
+    project.run("--out", "alone")
+    for shard in ("optimizer", "all"):
+        run_in_gang(project, 3, shard, "batch", tolerance=1e-3)
+        assert list((project.path / f"3 {shard} batch/checkpoints").glob("*-5.shards/*"))
 
 
 @with_hosts

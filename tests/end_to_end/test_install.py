@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tomllib
 import urllib.request
 
 import jsonschema
@@ -65,5 +66,6 @@ def test_the_build_refuses_an_include_against_the_order_of_folders(tmp_path):
 def test_one_version_everywhere(project):
     version = project.ropewalk("--version").stdout.split()[1]
     assert yaml.safe_load((ROOT / "packaging/conda/recipe.yaml").read_text())["package"]["version"] == version
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == version
     assert f"## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
     assert (ROOT / f"tests/released/{version}.tar.gz").exists()

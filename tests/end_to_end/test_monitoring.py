@@ -8,6 +8,7 @@ import math
 import re
 import shutil
 import socket
+import sqlite3
 import subprocess
 import typing
 import urllib.parse
@@ -17,7 +18,7 @@ import pytest
 import yaml
 from grafana_foundation_sdk.models import dashboard as grafana
 from grafana_foundation_sdk.models import prometheus as prometheus_schema
-from harness import ROOT, require, wait_for
+from harness import ROOT, TINY, require, wait_for
 
 FOLDER = ROOT / "dashboards"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("grafana/dashboards/*.json"))}
@@ -75,7 +76,7 @@ def test_every_panel_has_data_and_agrees_with_the_database(project):
     project.write(
         name=NAME,
         extend={"scaling": ["none", "yarn"], "factor": [2, 4]},
-        train={"steps": [5, 10**7], "seed": 0},
+        train=[TINY["train"] | {"steps": 5, "validate_every": 2}, TINY["train"] | {"steps": 10**7}],
         eval={"tasks": ["loss", "needle", "context_gain", "entropy"], "samples": 2},
     )
     run = project.start("run", "sweep.yaml", "--out", "runs/tiny", "--workers", "2", "--listen", "0")
@@ -98,6 +99,9 @@ def test_every_panel_has_data_and_agrees_with_the_database(project):
     assert figures("State", "sweep") == {NAME: 1}
     assert figures("Jobs by status", "status") == dict(project.sql("SELECT status, count(*) FROM jobs GROUP BY 1"))
     assert figures("Workers by state", "state") == {"busy": 1, "idle": 1}
+    assert sorted(float(one["value"][1]) for one in shown["Validation loss"]) == pytest.approx(
+        [row[0] for row in project.sql("SELECT loss FROM validation ORDER BY 1")]
+    )
     gains = sorted(float(one["value"][1]) for one in shown["Context gain"])
     assert gains == pytest.approx(
         [row[0] for row in project.sql("SELECT context_gain FROM context_gain WHERE status = 'done' ORDER BY 1")]
@@ -119,6 +123,32 @@ def test_serve_finds_runs_as_they_appear_and_bounds_its_series(scripted):
     assert 'ropewalk_omitted_results{run="large"} 100' in text
     assert not re.search(r'"[^"]*[0-9a-f]{16}[^"]*"[,}]', text)
     assert "in use" in scripted.ropewalk("serve", "--listen", urllib.parse.urlparse(url).netloc, status=2).stderr
+
+
+def test_a_scrape_does_not_wait_for_squeue(scripted):
+    scripted.write(train={"seed": [0, 1]})
+    scripted.env["CRASH_SEED"] = "1"
+    scripted.run(status=1)
+    with (
+        contextlib.closing(
+            sqlite3.connect(shutil.copyfile(scripted.folder / "results.db", scripted.path / "copy.db"))
+        ) as copy,
+        copy,
+    ):
+        copy.execute("UPDATE job_states SET status = 'pending' WHERE status = 'failed'")
+    (scripted.path / "copy.db").replace(scripted.folder / "results.db")
+    (scripted.folder / "state/submission.json").write_text('{"job": "7", "cluster": "", "sweep": "tiny"}')
+    (scripted.path / "squeue").write_text(
+        "#!/bin/sh\ntouch asked\nuntil [ -e answer ]; do sleep 0.05; done\necho state=CANCELLED\n"
+    )
+    (scripted.path / "squeue").chmod(0o755)
+    scripted.env["PATH"] = f"{scripted.path}:/usr/bin:/bin"
+    url = url_served_by(scripted.start("serve", "--listen", "0"))
+    assert 'state="queued",sweep="tiny"} 1' in fetch(url)
+    wait_for((scripted.path / "asked").exists)
+    assert 'state="queued",sweep="tiny"} 1' in fetch(url)
+    (scripted.path / "answer").touch()
+    wait_for(lambda: 'state="stopped",sweep="tiny"} 1' in fetch(url))
 
 
 def test_promtool_accepts_the_configuration_and_the_alerts_fire():

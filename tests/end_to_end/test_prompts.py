@@ -222,8 +222,8 @@ def test_a_bad_row_is_refused_with_its_line(project, line, message):
 
 
 def test_any_row_is_read_or_refused(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "python/prepare")
-    from rows import parse_row
+    monkeypatch.syspath_prepend(ROOT / "python")
+    from ropewalk.prepare.rows import parse_row
 
     draw = random.Random(0)
     names = [

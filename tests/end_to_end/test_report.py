@@ -75,9 +75,9 @@ def test_it_shows_reach_and_each_task(project):
     assert page.partition("Accuracy: needle")[2].partition("<h2>")[0].count('class="hm"') == 2
     assert "layer 0" in page and "gain (nats)" in page
     project.run("--set", "eval.tasks=needle", "--set", "eval.lengths=40")
-    figure = (
-        open_in_chromium(project, project.folder / "report.html").partition("Accuracy: needle")[2].partition("<h2>")[0]
-    )
+    page = open_in_chromium(project, project.folder / "report.html")
+    assert "has the highest needle accuracy, 0.000" in section(page, "answer")
+    figure = section(page, "length")
     assert "accuracy at length 40" in figure and figure.count(">0.000</text>") == 2
 
 
@@ -94,9 +94,15 @@ def test_it_shows_outputs_and_a_modules_source_as_text(project):
 
 def test_five_hundred_cells_are_not_five_hundred_lines(scripted):
     bases = [100 * 2**power for power in range(10)]
-    scripted.write(position={"base": bases}, extend={"scaling": ["ntk", "yarn"], "factor": list(range(2, 27))})
+    scripted.write(
+        position={"base": bases},
+        extend={"scaling": ["none", "ntk", "yarn"], "factor": list(range(2, 27))},
+        exclude=[{"extend.scaling": "none", "position.base": bases[:-1]}],
+    )
     scripted.run()
     page = open_in_chromium(scripted, scripted.path / scripted.ropewalk("report").stdout.strip())
-    assert "The best 8 of 500 matching cells" in page
+    assert "8 of 501 matching cells" in page
     assert section(page, "length").count('class="legendtext"') == 8
+    # The unscaled model is the worst of all, and is drawn all the same.
+    assert ">base 51200</text>" in section(page, "length")
     assert {"base", "scaling", "factor"} <= set(re.findall(r'<select name="(.*?)"', page))

@@ -39,11 +39,13 @@ def test_intervals_over_seeds_match_scipy(scripted):
     for cell, length, *bounds in scripted.sql("SELECT cell, length, loss_low, loss_high FROM summary"):
         assert bounds == pytest.approx(stats.ttest_1samp(by_seed(scripted, cell, length), 0).confidence_interval())
     for best in scripted.json("results", "--best"):
-        means = [
-            row[0]
-            for row in scripted.sql("SELECT DISTINCT loss FROM summary WHERE length = ? ORDER BY 1", best["length"])
-        ]
-        assert (best["loss"], best["lead"]) == pytest.approx((means[0], means[1] - means[0]))
+        of_methods = "SELECT cell, min(loss) FROM summary WHERE length = ? GROUP BY encoding, scaling ORDER BY 2"
+        first, second = (
+            by_seed(scripted, cell, best["length"]) for cell, _ in scripted.sql(of_methods, best["length"])[:2]
+        )
+        assert (best["loss"], best["lead"]) == pytest.approx((first.mean(), (second - first).mean()))
+        level = 1 - 0.05 / best["comparisons"]
+        assert interval(best, "lead") == pytest.approx(stats.ttest_rel(second, first).confidence_interval(level))
         assert (best["verdict"] == "lead exceeds noise") == (best["lead_low"] > 0)
 
 

@@ -58,6 +58,14 @@ AXES = {
     "train.batch_tokens": ({"train.batch": None}, [64, 96]),
     "train.lr": ({}, [0.01, 0.02]),
     "train.warmup": ({}, [0, 2]),
+    "train.schedule": ({"train.steps": 20}, ["cosine", "wsd", "constant"]),
+    "train.decay_share": ({"train.schedule": "wsd"}, [0.3, 0.6]),
+    "train.optimizer": ({}, ["adamw", "muon"]),
+    "train.muon_lr": ({"train.optimizer": "muon"}, [0.01, 0.02]),
+    "extend.finetune_schedule": (
+        {"extend.finetune_steps": 20, "extend.finetune_length": 32},
+        ["cosine", "wsd", "constant"],
+    ),
     "train.weight_decay": ({}, [0.1, 1]),
     "train.clip": ({}, [1, 100]),
     "train.document_mask": ({"data.separator": 32}, [False, True]),
@@ -142,14 +150,18 @@ AXES |= {
 }
 # test_pretrained.py, test_data.py, test_tasks.py and sweep_test.cpp have what these need.
 ELSEWHERE = {"model.pretrained", "model.trained_length", "data.tokenizer", "data.token_bytes", "eval.tasks"}
-ELSEWHERE |= {"reach.loss_margin", "reach.accuracy", "data.allow_overlap"}
+ELSEWHERE |= {"reach.loss_margin", "reach.accuracy", "data.allow_overlap", "train.validate_every"}
 # test_modules.py, test_prompts.py, test_made_up_tasks.py and test_long_ppl.py have these.
 ELSEWHERE |= {"position.module", "extend.module", "eval.answers", "eval.evaluator", "eval.short_context"}
 ELSEWHERE |= {"eval.prompts", "eval.scorer", "eval.max_new_tokens", "eval.stop", "eval.chat"}
 
 
 def test_every_setting_is_listed_here(project):
-    keys = {row["key"] for row in project.json("settings") if not row["key"].startswith("resources.")}
+    keys = {
+        row["key"]
+        for row in project.json("settings")
+        if not row["key"].startswith(("resources.", "select.", "search."))
+    }
     assert set(AXES) | ELSEWHERE == keys
 
 

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "orchestrator/sweep/changes.h"
 #include "orchestrator/sweep/grid.h"
 #include "schema/formats/safetensors.h"
 #include "schema/formats/vocabulary.h"
@@ -18,7 +19,8 @@
 namespace ropewalk {
 
 inline void try_sweep(std::string_view bytes) try {
-  const Sweep sweep = parse_sweep(std::string(bytes), "sweep.yaml", {});
+  const Sweep sweep = parse_sweep(std::string(bytes), "sweep.yaml", {}, Mode::kAsWritten);
+  changed_keys({"{}"}, {std::string(bytes)});
   // Expanding such a sweep would fetch from the hub.
   for (const Variant& variant : sweep.sections.at("model")) {
     if (variant.contains(Cell::index_of("model.pretrained"))) return;

@@ -60,6 +60,28 @@ std::vector<JobFacts> plain_jobs(int count) {
 // Beside others, a job of 2 GB takes 2.1 GB of the 20 that are left.
 constexpr Sharing kGpu{32, 21e9, 1e9};
 
+TEST(Trunks, ALongerTrainingWaitsForAShorterOneHoweverThatEnds) {
+  for (const Outcome outcome : {kDone, kDiverged}) {
+    std::vector<JobFacts> jobs = plain_jobs(2);
+    jobs[0].predecessor = 1;
+    Bench bench({"a", "a"}, jobs);
+    EXPECT_THAT(bench.names(), ElementsAre("job1"));
+    bench.end("job1", outcome);
+    EXPECT_THAT(bench.names(), ElementsAre("job0"));
+  }
+}
+
+TEST(Edits, AJobKeepsItsStrikes) {
+  Bench bench({"a"}, plain_jobs(1));
+  for (int strike = 0; strike < 3; ++strike) {
+    std::vector<JobFacts> jobs = plain_jobs(1);
+    jobs[0].status = JobStatus::kRunning;
+    bench.scheduler.on_jobs(jobs);
+    bench.end("job0", kCrashed);
+  }
+  EXPECT_EQ(bench.status("job0"), JobStatus::kFailed);
+}
+
 TEST(Sharing, SpreadsAsManyJobsAsFitOverTheSlots) {
   std::vector<JobFacts> jobs = plain_jobs(40);
   for (JobFacts& job : jobs) job.memory_bytes = 2e9;

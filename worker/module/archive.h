@@ -7,8 +7,8 @@
 
 namespace ropewalk {
 
-// Archive is a file that python/prepare/archive.py has written: one line of JSON, and then the bytes of the
-// tensors that it lists.
+// Archive is a file that python/ropewalk/prepare/archive.py has written: one line of JSON, and then the bytes
+// of the tensors that it lists.
 struct Archive {
   // Reads the tensors onto the CPU. Throws if the file is missing, or if `digest` is given and is not its
   // own.

@@ -6,8 +6,8 @@
 
 namespace ropewalk {
 
-// Graph runs one method of a user's class, as python/prepare/graphs.py has captured it. Each operator goes
-// through LibTorch's dispatcher, so autograd and CUDA graphs see it as they see any other.
+// Graph runs one method of a user's class, as python/ropewalk/prepare/graphs.py has captured it. Each
+// operator goes through LibTorch's dispatcher, so autograd and CUDA graphs see it as they see any other.
 class Graph {
  public:
   // Takes the graph with this number from a program. Throws for an operator that this LibTorch lacks.

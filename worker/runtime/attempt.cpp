@@ -77,13 +77,41 @@ NamedTensors Attempt::load_weights() const {
   return ropewalk::load_weights(task_, spec_.model, device_, spec_.weight_precision());
 }
 
-std::optional<ResumePoint> Attempt::load_resume_point() {
-  std::optional<ResumePoint> point = ResumePoint::open(folder_, task_.job, *host_gang_, device_);
-  if (!point || point->values().at("job") != task_.job ||
+std::optional<ResumePoint> Attempt::load(const std::string& name) {
+  std::optional<ResumePoint> point = ResumePoint::open(folder_, name, *host_gang_, device_);
+  if (!point || point->values().at("job") != name ||
       point->values().at("parent_weights") != task_.parent_weights)
     return std::nullopt;
-  progress_.fraction = progress_.resumed_fraction = point->values().at("fraction");
   return point;
+}
+
+void Attempt::save(const std::string& name, JobState state) {
+  text_.verify();
+  state.values["job"] = name;
+  state.values["parent_weights"] = task_.parent_weights;
+  save_resume_point(folder_, name, fmt::format("{}-{}", task_.attempt, tokens_), std::move(state),
+                    *host_gang_);
+}
+
+std::optional<ResumePoint> Attempt::load_resume_point() {
+  std::optional<ResumePoint> point = load(task_.job);
+  if (point) progress_.fraction = progress_.resumed_fraction = point->values().at("fraction");
+  return point;
+}
+
+std::optional<ResumePoint> Attempt::load_trunk() {
+  const TrainSpec& spec = *spec_.training();
+  for (int64_t last = spec.trunk.empty() ? 0 : spec.schedule.trunk_steps(spec.steps); last > 0; --last) {
+    // Hosts may see different files, so the leader chooses.
+    const int64_t seen = is_leader() ? folder_.latest_trunk_step(spec.trunk, last) : 0;
+    last = std::llround(sum_over(*host_gang_, static_cast<double>(seen), at::kCPU));
+    if (std::optional<ResumePoint> point = load(RunFolder::trunk_point(spec.trunk, last))) return point;
+  }
+  return std::nullopt;
+}
+
+void Attempt::save_trunk(int64_t step, JobState state) {
+  save(RunFolder::trunk_point(spec_.training()->trunk, step), std::move(state));
 }
 
 bool Attempt::checkpoint_if_due(double fraction, int64_t new_tokens, const std::function<JobState()>& state) {
@@ -100,13 +128,9 @@ bool Attempt::checkpoint_if_due(double fraction, int64_t new_tokens, const std::
     heartbeat();
     return true;
   }
-  text_.verify();
   JobState own = state();
   own.values["fraction"] = fraction;
-  own.values["job"] = task_.job;
-  own.values["parent_weights"] = task_.parent_weights;
-  save_resume_point(folder_, task_.job, fmt::format("{}-{}", task_.attempt, tokens_), std::move(own),
-                    *host_gang_);
+  save(task_.job, std::move(own));
   saved_at_ = steady_seconds();
   progress_.saved = is_leader();
   report();
@@ -126,6 +150,7 @@ void Attempt::report() {
   link_.send(Packet::of(progress_));
   progress_.saved = false;
   progress_.steps.clear();
+  progress_.validations.clear();
 }
 
 }  // namespace ropewalk

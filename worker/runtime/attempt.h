@@ -50,17 +50,25 @@ class Attempt {
   // must call it, and it throws if they read different checkpoints.
   std::optional<ResumePoint> load_resume_point();
 
+  // Does the same for the latest state of the job's trunk that it can go on from.
+  std::optional<ResumePoint> load_trunk();
+  // Stores `state` as that of the job's trunk after `step`. Every member must call it.
+  void save_trunk(int64_t step, JobState state);
+
   // Reports progress, and saves the result of `state` as a resume point if one is due or was ordered. Every
   // member calls it after each unit of work. Returns false if the attempt is to stop here.
   bool checkpoint_if_due(double fraction, int64_t new_tokens, const std::function<JobState()>& state);
   // Queues `step` to go out with the next report.
   void log_step(const LoggedStep& step) { progress_.steps.push_back(step); }
+  void log_step(const ValidatedStep& step) { progress_.validations.push_back(step); }
   // Sends the progress to the worker at once.
   void report();
 
  private:
   JobThread as_job_thread();
   void on_heartbeat();
+  std::optional<ResumePoint> load(const std::string& name);
+  void save(const std::string& name, JobState state);
 
   Task task_;
   JobSpec spec_;

@@ -26,7 +26,11 @@ std::optional<Vocabulary> open_vocabulary(const Task& task, const TokenizerSpec&
 }  // namespace
 
 Text open_text(const Task& task, const TokenizerSpec& tokenizer) {
-  return {files_of(task, task.text), task.text, tokenizer.bos.value_or(-1), open_vocabulary(task, tokenizer)};
+  return open_text(task, task.text, tokenizer);
+}
+
+Text open_text(const Task& task, const TextSpan& span, const TokenizerSpec& tokenizer) {
+  return {files_of(task, span), span, tokenizer.bos.value_or(-1), open_vocabulary(task, tokenizer)};
 }
 
 std::optional<DocumentEnds> open_documents(const Task& task, Text& text, const TrainSpec& spec) {

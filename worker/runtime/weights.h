@@ -10,6 +10,8 @@ namespace ropewalk {
 
 // Opens the task's text, and throws if it is no longer what was planned.
 Text open_text(const Task& task, const TokenizerSpec& tokenizer);
+// Does the same for another span that the task names.
+Text open_text(const Task& task, const TextSpan& span, const TokenizerSpec& tokenizer);
 
 // Opens the ends of the documents of `text`, if the job has a document mask.
 std::optional<DocumentEnds> open_documents(const Task& task, Text& text, const TrainSpec& spec);

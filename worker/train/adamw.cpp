@@ -5,9 +5,6 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
-#include <cmath>
-#include <numbers>
-
 namespace ropewalk {
 
 AdamW::AdamW(const NamedTensors& parameters, double weight_decay, const Moment& saved)
@@ -42,15 +39,6 @@ void AdamW::update() {
                       1e-8,
                       /*amsgrad=*/false, /*maximize=*/false);
   }
-}
-
-double learning_rate(const TrainSpec& spec, int64_t step) {
-  const auto at = static_cast<double>(step);
-  const auto warmup = static_cast<double>(spec.warmup);
-  const double rise = at + 1 < warmup ? (at + 1) / warmup : 1;
-  const double progress =
-      std::max(at - warmup, 0.0) / std::max(static_cast<double>(spec.steps) - warmup, 1.0);
-  return spec.lr * rise * (0.55 + 0.45 * std::cos(std::numbers::pi * progress));
 }
 
 }  // namespace ropewalk

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "schema/spec/job_spec.h"
 #include "worker/tensors/parameters.h"
 
 namespace ropewalk {
 
-// AdamW is the optimizer, with betas 0.9 and 0.95. Weight decay applies only to matrices.
+// AdamW has betas 0.9 and 0.95. Weight decay applies only to matrices.
 class AdamW {
  public:
   // A Moment returns the starting value of one of a parameter's moments, which a resume point stores under
@@ -33,8 +32,5 @@ class AdamW {
   std::map<std::string, NamedTensors> state_;
   Tensor count_, lr_;
 };
-
-// Returns the learning rate at `step`: a linear warm-up, then a cosine from the peak down to a tenth of it.
-double learning_rate(const TrainSpec& spec, int64_t step);
 
 }  // namespace ropewalk

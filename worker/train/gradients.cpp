@@ -1,6 +1,7 @@
 #include "worker/train/gradients.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
 
@@ -48,9 +49,12 @@ Gradients::Gradients(Decoder& model, const std::function<bool(const std::string&
   if (!shards_.scatters()) model.cast_weights();
 }
 
+at::IntArrayRef Gradients::sizes_of(const std::string& name) const {
+  return shards_.is_scattered(name) ? shards_.sizes_of(name) : parameters_.at(name).sizes();
+}
+
 std::optional<Range> Gradients::part_of(const std::string& name) const {
-  const at::IntArrayRef sizes =
-      shards_.is_scattered(name) ? shards_.sizes_of(name) : parameters_.at(name).sizes();
+  const at::IntArrayRef sizes = sizes_of(name);
   if (!shards_.divides(name, sizes)) return std::nullopt;
   return shards_.gang().own_part_of(c10::multiply_integers(sizes));
 }
@@ -60,12 +64,25 @@ void Gradients::begin_step() {
   if (!shards_.scatters()) model_.cast_weights();
 }
 
+void Gradients::forward(size_t group, const std::function<void()>& work) const {
+  shards_.gather(groups_[group]);
+  work();
+  shards_.release(groups_[group], /*has_gradients=*/false);
+}
+
+Tensor Gradients::loss_under(const Decoder& twin, const Batch& batch, const MemoryPlan& plan) const {
+  const at::NoGradGuard no_grad;
+  const BatchPass pass(twin, batch, plan.splits_sequence ? shards_.gang() : Collective::alone());
+  Decoder::Residual stream;
+  forward(0, [&] { stream.x = pass.embed(); });
+  for (int64_t layer = 0; layer < twin.layers(); ++layer)
+    forward(layer + 1, [&] { stream = twin.block(layer, stream, pass.attention()); });
+  Tensor loss;
+  forward(groups_.size() - 1, [&] { loss = pass.loss(stream.sum()); });
+  return loss;
+}
+
 Tensor Gradients::accumulate(const Batch& batch, const MemoryPlan& plan, bool is_last) {
-  const auto forward = [&](size_t group, const auto& work) {
-    shards_.gather(groups_[group]);
-    work();
-    shards_.release(groups_[group], /*has_gradients=*/false);
-  };
   const auto backward = [&](size_t group, const auto& work) {
     shards_.gather(groups_[group]);
     work();

@@ -26,6 +26,8 @@ class Gradients {
   // Returns what this member's optimizer updates of each, with its gradient: the parameter, or this member's
   // part of it.
   const NamedTensors& updated() const { return updated_; }
+  // Returns the shape of a whole parameter, also if it is scattered.
+  at::IntArrayRef sizes_of(const std::string& name) const;
   // Returns the elements of a parameter that updated() has, or nothing if it has the parameter itself.
   std::optional<Range> part_of(const std::string& name) const;
   const Shards& shards() const { return shards_; }
@@ -38,6 +40,9 @@ class Gradients {
   // backward pass goes a block at a time. If the batch `is_last` in its step, the gang begins to sum each
   // bucket as soon as it is complete.
   Tensor accumulate(const Batch& batch, const MemoryPlan& plan, bool is_last = true);
+  // Returns that share of the loss under `twin`, a decoder that holds the same parameters, and adds no
+  // gradient.
+  Tensor loss_under(const Decoder& twin, const Batch& batch, const MemoryPlan& plan) const;
   // Says whether the whole gang's gradients are finite.
   bool are_finite() const;
   // Scales the gradients down, if needed, so that their joint norm is at most `largest_norm`.
@@ -46,6 +51,9 @@ class Gradients {
   void end_step() const;
 
  private:
+  // Makes a group's parameters whole for as long as `work` takes.
+  void forward(size_t group, const std::function<void()>& work) const;
+
   Decoder& model_;
   Shards shards_;
   // These are the parameter groups. The last also has the embedding, if the head is tied to it.

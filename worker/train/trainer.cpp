@@ -15,11 +15,12 @@
 #include "worker/position/fitted.h"
 #include "worker/runtime/weights.h"
 #include "worker/tensors/tensor_bytes.h"
-#include "worker/train/adamw.h"
 #include "worker/train/batch_pass.h"
 #include "worker/train/cuda_graph_step.h"
 #include "worker/train/gradients.h"
+#include "worker/train/optimizer.h"
 #include "worker/train/starting_point.h"
+#include "worker/train/validator.h"
 
 namespace ropewalk {
 namespace {
@@ -44,37 +45,35 @@ class Trainer {
         gradients_(
             model_, [&](const std::string& name) { return is_trained(attempt.spec(), name); },
             std::move(shards)),
-        optimizer_(gradients_.updated(), spec_.weight_decay,
-                   resumed ? saved_moments(*resumed) : AdamW::Moment()),
+        optimizer_(attempt.spec(), gradients_, resumed ? saved_moments(*resumed) : AdamW::Moment()),
+        validator_(attempt, model_, gradients_, memory_),
         loss_scale_(model_spec_.precision == Precision::kFp16 ? kLargestLossScale : 1) {
     // cuDNN would make a plan for each length of document or example.
     if (!batches_.has_fixed_shape()) job_thread().allowed.erase(FastPath::kCudnn);
-    if (!resumed) return;
-    step_ = resumed->values().at("step");
-    log_ = resumed->values().at("log");
-    loss_scale_ = resumed->values().value("loss_scale", 1.0);
-    log_line(fmt::format("resuming after step {}", step_));
-    // The coordinator may have died before it stored these.
-    for (const LoggedStep& logged : log_) attempt_.log_step(logged);
+    if (resumed) restore(resumed->values());
   }
 
   Ended run() {
     const int64_t steps = spec_.steps;
-    const int64_t log_period = (steps + kLoggedSteps - 1) / kLoggedSteps;
     // Members may take very different times to load their weights.
     attempt_.await_gang();
     if (spec_.fits_scaling() && step_ == 0) choose_start();
-    if (wants_graph()) capture_graph();
+    if (step_ < steps && wants_graph()) capture_graph();
+    if (step_ == steps) validator_.after(step_);
     timed_step_ = step_;
     timed_at_ = steady_seconds();
     while (step_ < steps) {
-      const double lr = learning_rate(spec_, step_);
-      const Tensor loss = take_step(lr);
+      const double lr = optimizer_.prepare(step_);
+      const Tensor loss = take_step();
       ++step_;
       // Reading the loss makes the host wait for a GPU, so only logged steps do. A NaN stays in the weights.
-      if ((step_ % log_period == 0 || step_ == 1 || step_ == steps) && !log_step(loss.item<double>(), lr))
+      if ((step_ % log_period() == 0 || step_ == 1 || step_ == steps) && !log_step(loss.item<double>(), lr))
         return diverged("the loss was no longer finite");
-      const double fraction = static_cast<double>(step_) / static_cast<double>(steps);
+      validator_.after(step_);
+      if (!spec_.trunk.empty() && step_ == spec_.schedule.trunk_steps(steps))
+        attempt_.save_trunk(step_, state());
+      const double fraction =
+          static_cast<double>(step_ - first_step_) / static_cast<double>(steps - first_step_);
       if (!attempt_.checkpoint_if_due(fraction, spec_.batch * spec_.length, [this] { return state(); })) {
         return {.outcome = Outcome::kStopped};
       }
@@ -83,6 +82,23 @@ class Trainer {
   }
 
  private:
+  int64_t log_period() const { return (spec_.steps + kLoggedSteps - 1) / kLoggedSteps; }
+
+  void restore(const Json& values) {
+    const bool is_trunk = values.at("job") != attempt_.task().job;
+    step_ = values.at("step");
+    first_step_ = is_trunk ? step_ : values.value("first_step", int64_t{0});
+    loss_scale_ = values.value("loss_scale", 1.0);
+    log_line(fmt::format("{} after step {}", is_trunk ? "going on from the trunk" : "resuming", step_));
+    for (const LoggedStep logged : values.at("log")) {
+      // A shorter training has logged more often.
+      if (!log_.empty() && log_.back().step / log_period() == logged.step / log_period()) continue;
+      // The coordinator may have died before it stored these.
+      attempt_.log_step(log_.emplace_back(logged));
+    }
+    validator_.restore(values);
+  }
+
   AdamW::Moment saved_moments(const ResumePoint& resumed) const {
     return [&](const std::string& key, const std::string& name) {
       const at::IntArrayRef sizes = gradients_.updated().at(name).sizes();
@@ -130,7 +146,7 @@ class Trainer {
     std::vector<Tensor> tensors;
     const JobState own = state();
     std::ranges::copy(own.tensors | std::views::values, std::back_inserter(tensors));
-    optimizer_.prepare(step_, spec_.lr);
+    optimizer_.prepare(step_);
     graph_step_ = CudaGraphStep::capture([this](const Batch& batch) { return device_work(batch); },
                                          own_batch(), tensors, gradients_.all());
   }
@@ -148,8 +164,7 @@ class Trainer {
   }
 
   // Returns the mean loss of the whole batch.
-  Tensor take_step(double lr) {
-    optimizer_.prepare(step_, lr);
+  Tensor take_step() {
     const Batch batch = own_batch();
     const auto work_on = [this](const Batch& rows) {
       return graph_step_ ? (*graph_step_)(rows) : device_work(rows);
@@ -212,11 +227,13 @@ class Trainer {
   }
 
   JobState state() const {
-    JobState own{.values = {{"step", step_}, {"log", log_}, {"loss_scale", loss_scale_}}};
+    JobState own{
+        .values = {{"step", step_}, {"first_step", first_step_}, {"log", log_}, {"loss_scale", loss_scale_}}};
+    validator_.save(own.values);
     for (const auto& [name, tensor] : gradients_.updated()) {
       NamedTensors& place = gradients_.part_of(name) ? own.parts : own.tensors;
       place[name] = tensor;
-      place.insert(optimizer_.state_of(name).begin(), optimizer_.state_of(name).end());
+      place.merge(optimizer_.state_of(name));
     }
     return own;
   }
@@ -281,12 +298,14 @@ class Trainer {
   MemoryPlan memory_;
   Decoder model_;
   Gradients gradients_;
-  AdamW optimizer_;
+  Optimizer optimizer_;
+  Validator validator_;
   std::unique_ptr<CudaGraphStep> graph_step_;
   double loss_scale_;
 
-  // `step_` counts the steps taken so far.
+  // `step_` counts the steps taken so far, of which `first_step_` were the trunk's.
   int64_t step_ = 0;
+  int64_t first_step_ = 0;
   std::vector<LoggedStep> log_;
   int64_t timed_step_ = 0;
   double timed_at_ = 0;
@@ -296,9 +315,12 @@ class Trainer {
 
 Ended train(Attempt& attempt) {
   const MemoryPlan& memory = attempt.plan_memory(attempt.spec().training()->batch);
+  std::optional<ResumePoint> point = attempt.load_resume_point();
+  if (!point) point = attempt.load_trunk();
   // The resume point's files are closed before the first step, so that a later one can take their place on
   // the disk.
-  Trainer trainer(attempt, memory, attempt.load_resume_point(), Shards(attempt.gang(), memory.sharding));
+  Trainer trainer(attempt, memory, std::exchange(point, std::nullopt),
+                  Shards(attempt.gang(), memory.sharding));
   return trainer.run();
 }
 

@@ -1,20 +1,29 @@
 // The report's figures.
 
-// Okabe and Ito's colours, less their yellow, which is faint on white. Symbols and dashes differ too.
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star"];
-const DASHES = ["solid", "dash", "dot", "dashdot"];
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 
 // Plotly reads a few HTML tags, and %{...} in a hover template.
 const plain = (text) => String(text).replace(/[&<>%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
-const pointAt = (cell, length) => cell.points?.find((point) => point[0] === length);
+const wrapped = (text) => (text.match(/.{1,40}(?:\s+|$)|\S{1,40}/gu) ?? []).map(plain).join("<br>");
+const pointAt = (cell, length) => cell.points.find((point) => point[0] === length);
 
-function style(index) {
-  const color = COLOURS[index % COLOURS.length];
-  return {
-    line: { color, width: 2, dash: DASHES[Math.floor(index / COLOURS.length) % DASHES.length] },
-    marker: { color, size: 7, symbol: SYMBOLS[index % SYMBOLS.length] },
-  };
+function style(number, variant = 0) {
+  const color = data.colours[number % data.colours.length];
+  return { line: { color, width: 2, dash: DASHES[variant % DASHES.length] }, marker: { color, size: 7, symbol: SYMBOLS[(number + variant) % SYMBOLS.length] } };
+}
+
+// A colour stands for a method in every figure, and dashes tell its cells apart. With only one method, its cells differ in colour.
+function styleOf(cell, cells) {
+  return cell.method < 0 ? style(cells.indexOf(cell)) : style(cell.method, cells.filter((other) => other.method === cell.method).indexOf(cell));
+}
+
+// Keeps the baselines, then each method's best cell, and then the best of the rest, in the order of `ranked`.
+function bestOf(ranked, count) {
+  const leaders = [...new Map(ranked.toReversed().map((cell) => [cell.method, cell])).values()].sort((a, b) => ranked.indexOf(a) - ranked.indexOf(b));
+  const kept = new Set([...leaders.filter((cell) => cell.isBaseline), ...ranked.slice(0, 1)]);
+  for (const cell of [...leaders, ...ranked]) if (kept.size < count) kept.add(cell);
+  return ranked.filter((cell) => kept.has(cell));
 }
 
 const axis = (text, more = {}) => ({ title: { text }, gridcolor: "#eee", zeroline: false, showline: true, automargin: true, ...more });
@@ -44,33 +53,40 @@ function drawAtOneLength(target, name, quantity, curves, range) {
 }
 
 function drawByLength(target, name, quantity, cells, range) {
-  const traces = cells.map((cell, index) => ({
-    name: plain(cell.label), mode: "lines+markers", ...style(index),
+  const traces = cells.map((cell) => ({
+    name: wrapped(cell.label), mode: "lines+markers", ...styleOf(cell, cells), hovertemplate: `%{y:.4f} at %{x}<extra>${wrapped(cell.fullLabel)}</extra>`,
     x: cell.points.map((point) => point[0]), y: cell.points.map((point) => point[1]),
-    error_y: { color: style(index).line.color, thickness: 1, width: 3, symmetric: false,
+    error_y: { color: styleOf(cell, cells).line.color, thickness: 1, width: 3, symmetric: false,
       array: cell.points.map(([, mean, , high]) => (high === null ? null : high - mean)),
       arrayminus: cell.points.map(([, mean, low]) => (low === null ? null : mean - low)) },
   }));
   const tickvals = unique(traces.flatMap((trace) => trace.x));
   if (tickvals.length === 1) return drawAtOneLength(target, name, `${quantity} at length ${tickvals[0]}`, traces, range);
   draw(target, name, traces, {
-    xaxis: axis("context length (tokens)", { type: "log", ...(tickvals.length <= 16 && { tickvals }) }),
+    xaxis: axis("length", { type: "log", ...(tickvals.length <= 16 && { tickvals }) }),
     yaxis: axis(quantity, { range }), ...trainedLengthMarks(cells, true) });
 }
 
 function drawLossByPosition(cells) {
-  const traces = cells.flatMap((cell, index) =>
-    (cell.positions ? { name: plain(cell.label), mode: "lines", x: cell.positions.x, y: cell.positions.y, ...style(index) } : []));
+  const traces = cells.flatMap((cell) =>
+    (cell.positions ? { name: wrapped(cell.label), mode: "lines", x: cell.positions.x, y: cell.positions.y, ...styleOf(cell, cells) } : []));
+  byId("position-section").hidden = traces.length === 0;
   draw("position", "loss-by-position", traces, { xaxis: axis("position"), yaxis: axis("loss (nats)"), ...trainedLengthMarks(cells, false) });
 }
 
 function drawTraining(cells) {
-  const firstOfEach = cells.filter((cell, index) => cell.model && cells.findIndex((other) => other.model === cell.model) === index);
-  const traces = firstOfEach.map((cell) => ({
-    name: plain(data.training[cell.model].label), mode: "lines",
-    x: data.training[cell.model].step, y: data.training[cell.model].loss, ...style(cells.indexOf(cell)) }));
-  byId("training-section").hidden = traces.length === 0;
-  draw("training", "training", traces, { height: 340, xaxis: axis("step"), yaxis: axis("loss of the batch (nats)") });
+  // Of the cells that share a model, the baseline stands for it.
+  const standsFor = (model) => cells.find((cell) => cell.model === model && cell.isBaseline) ?? cells.find((cell) => cell.model === model);
+  const models = unique(cells.map((cell) => cell.model).filter(Boolean)).map(standsFor);
+  const tracesAt = (length) => models.flatMap((cell) => data.training[cell.model].curves.filter((curve) => curve.length === length).map(({ x, y }) =>
+    ({ name: wrapped(data.training[cell.model].label), mode: length === 0 ? "lines" : "lines+markers", x, y, ...styleOf(cell, cells) })));
+  byId("training-section").hidden = models.length === 0;
+  draw("training", "training", tracesAt(0), { height: 340, xaxis: axis("step"), yaxis: axis("loss of the batch (nats)") });
+  for (const old of byId("validation").children) Plotly.purge(old);
+  const lengths = unique(models.flatMap((cell) => data.training[cell.model].curves.map((curve) => curve.length))).filter(Boolean).sort((a, b) => a - b);
+  byId("validation").replaceChildren(...lengths.map(() => element("div")));
+  lengths.forEach((length, at) => draw(byId("validation").children[at], `validation-at-${length}`, tracesAt(length),
+    { height: 340, xaxis: axis("step"), yaxis: axis(`validation loss at length ${length}`) }));
 }
 
 // Returns whether some square stands for more than one cell.
@@ -78,7 +94,9 @@ function drawHeatMaps(cells, length) {
   for (const old of byId("heat").children) Plotly.purge(old);
   byId("heat").replaceChildren();
   const rope = cells.filter((cell) => cell.scaling && pointAt(cell, length));
-  byId("heat-section").hidden = rope.length === 0;
+  // A map of one square says nothing.
+  byId("heat-section").hidden = unique(rope.map((cell) => cell.base)).length < 2 && unique(rope.map((cell) => cell.factor).filter(Boolean)).length < 2;
+  if (byId("heat-section").hidden) return false;
   const loss = (cell) => pointAt(cell, length)[1];
   const sorted = (values) => unique(values).sort((a, b) => (a === "auto") - (b === "auto") || a - b);
   const bases = sorted(rope.map((cell) => cell.base));
@@ -96,8 +114,8 @@ function drawHeatMaps(cells, length) {
     draw(boxes[at], `base-by-factor-${scaling}`, [{
       type: "heatmap", x: factors.map((factor) => String(factor ?? "–")), y: bases.map(String),
       z: squares.map((row) => row.map((square) => (square.length ? loss(square[0]) : null))),
-      text: squares.map((row) => row.map((square) => plain(square[0]?.label ?? ""))),
-      zmin: losses[0], zmax: losses.at(-1) + 1e-9, colorscale: "Viridis", reversescale: true, showscale: false, xgap: 2, ygap: 2,
+      text: squares.map((row) => row.map((square) => plain(square[0]?.fullLabel ?? ""))),
+      zmin: losses[0], zmax: losses.at(-1) + 1e-9, colorscale: "Viridis", reversescale: data.metric.isLowerBetter, showscale: false, xgap: 2, ygap: 2,
       texttemplate: "%{z:.2f}", hovertemplate: "%{text}<br>%{z:.4f}<extra></extra>", hoverongaps: false,
     }], {
       title: { text: scaling, font: { size: 15 } }, height: 110 + 30 * Math.max(bases.length, 2), showlegend: false, margin: { t: 35, r: 10, b: 45, l: 60 },
@@ -126,6 +144,6 @@ function drawSpectrum(cell) {
   ], { ...small, xaxis: axis("distance"), yaxis: axis("bound on a logit", { rangemode: "tozero" }) });
   byId("rounding").hidden = !cell.isBf16;
   if (!cell.isBf16) return;
-  draw("rounding", "bf16-error", [{ name: `at position ${length - 1}`, type: "bar", x: pairs.pair, y: pairs.bf16_error, marker: { color: COLOURS[0] } }],
+  draw("rounding", "bf16-error", [{ name: `at position ${length - 1}`, type: "bar", x: pairs.pair, y: pairs.bf16_error, marker: { color: data.colours[0] } }],
     { ...small, xaxis: axis("pair"), yaxis: axis("angle error in bf16 (radians)") });
 }

@@ -1,6 +1,6 @@
 // The filters, which choose the cells that the figures show.
 
-const finished = data.cells.filter((cell) => cell.points);
+const finished = data.cells.filter((cell) => cell.points.length > 0);
 // Each gives the index of its chosen option.
 const choices = {};
 
@@ -28,48 +28,53 @@ function addFilters() {
   const counts = [4, 8, 12, 28];
   const count = addChoice("show the best", counts, finished.length <= 12 ? 2 : 1);
   const length = addChoice("at length", lengths, lengths.length - 1);
-  Object.assign(choices, { matches: (cell) => tests.every((test) => test(cell)), count: () => counts[count()], length: () => lengths[length()] });
+  Object.assign(choices, { text: () => texts[text()][1], matches: (cell) => tests.every((test) => test(cell)), count: () => counts[count()], length: () => lengths[length()] });
 }
 
 function offerSpectra(cells) {
   const offered = cells.filter((cell) => cell.spectrum).slice(0, 100);
   const select = byId("spectrum-cell");
   byId("spectrum-section").hidden = offered.length === 0;
-  select.replaceChildren(...offered.map((cell) => element("option", cell.label)));
+  select.replaceChildren(...offered.map((cell) => element("option", cell.fullLabel)));
   select.onchange = () => drawSpectrum(offered[select.selectedIndex]);
   if (offered.length) select.onchange();
 }
 
 function redraw() {
   const length = choices.length();
-  const loss = (cell) => pointAt(cell, length)?.[1] ?? Number.MAX_VALUE;
-  const matching = finished.filter(choices.matches).sort((a, b) => loss(a) - loss(b));
-  const shown = matching.slice(0, choices.count());
+  const { quantity, isLowerBetter, isAccuracy } = data.metric;
+  const rank = (cell) => (pointAt(cell, length) ? pointAt(cell, length)[1] * (isLowerBetter ? 1 : -1) : Number.MAX_VALUE);
+  const matching = finished.filter(choices.matches).sort((a, b) => rank(a) - rank(b));
+  const shown = bestOf(matching, choices.count());
+  writeAnswer(choices.text());
   const intervals = unique(shown.map((cell) => cell.interval).filter(Boolean));
   byId("length-note").textContent =
-    (shown.length < matching.length ? `The best ${shown.length} of ${matching.length} matching cells` : plural(shown.length, "matching cell")) +
-    `, in the order of their loss at ${length}.` + (intervals.length ? ` Bars are 95% intervals (${intervals.join("; ")}).` : "") +
+    (shown.length < matching.length ? `${shown.length} of ${matching.length} matching cells: the baselines, each method's best, and the best of the rest` : plural(shown.length, "matching cell")) +
+    `, best first at ${length}.` + (intervals.length ? ` Bars are 95% intervals (${intervals.join("; ")}).` : "") +
     (intervals.some((method) => method.includes("bootstrap")) ? " Cells share their windows, so differences are much surer than such bars suggest." : "") +
     " The camera saves a figure as SVG.";
-  drawByLength("length", "loss-by-length", "loss (nats)", shown);
+  drawByLength("length", `${data.metric.name}-by-length`, quantity, shown, isAccuracy ? [-0.03, 1.03] : undefined);
   drawLossByPosition(shown);
   const isMerged = drawHeatMaps(matching, length);
-  byId("heat-note").textContent = `Loss at length ${length}, on one colour scale: lighter is better.` +
+  byId("heat-note").textContent = `The ${quantity} at length ${length}, on one colour scale: lighter is better.` +
     (isMerged ? " Where other axes vary, a square shows its best cell." : "");
   drawTraining(shown);
   offerSpectra(matching);
 }
 
 writeOverview();
-writeAnswer();
+writeAnswer(finished[0]?.data);
+writeBest();
+writeChosen();
 writeReach();
 writeProblems();
 writeRecipe();
 if (typeof Plotly !== "undefined") data.tasks.forEach(addTask);
 if (typeof Plotly === "undefined") {
   byId("figures").replaceChildren(element("p", "There are no figures, because this Ropewalk was built without Plotly."));
+  byId("details").hidden = true;
 } else if (finished.length === 0) {
-  byId("figures").hidden = true;
+  byId("figures").hidden = byId("details").hidden = true;
 } else {
   addFilters();
   redraw();

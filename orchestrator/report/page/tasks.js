@@ -9,7 +9,7 @@ function writeReach() {
     (stated("retrieval_task") ? `It retrieves while its accuracy on ${stated("retrieval_task")} is at least ${stated("least_accuracy")}. ` : "") +
     "A length counts only if all shorter ones pass.";
   byId("reach").append(table(["Cell", "Nominal length", "Loss holds to", "Retrieves from", "Reference loss"], data.reach.map((row) =>
-    [row.label, row.nominal_length, shown(row, row.loss_length), shown(row, row.retrieval_length), row.reference_loss && nats(row.reference_loss)])));
+    [withText(row), row.nominal_length, shown(row, row.loss_length), shown(row, row.retrieval_length), row.reference_loss && nats(row.reference_loss)])));
 }
 
 function drawDepthMap(target, task, cell) {
@@ -17,7 +17,7 @@ function drawDepthMap(target, task, cell) {
   draw(target, `${task}-by-depth`, [{
     type: "heatmap", x: cell.points.map(([length]) => String(length)), y: depths, z: depths.map((_, at) => cell.parts.map((parts) => parts[at][1])),
     zmin: 0, zmax: 1, colorscale: "Viridis", showscale: false, xgap: 2, ygap: 2, texttemplate: "%{z:.0%}", hoverinfo: "skip",
-  }], { title: { text: plain(cell.label).replace(/(.{30,}?) /g, "$1<br>"), font: { size: 13 } }, height: 140 + 24 * depths.length, showlegend: false,
+  }], { title: { text: wrapped(cell.label), font: { size: 13 } }, height: 140 + 24 * depths.length, showlegend: false,
         margin: { t: 60, r: 10, b: 45, l: 60 }, xaxis: axis("length", { type: "category", showgrid: false }),
         yaxis: axis("depth", { type: "category", showgrid: false, autorange: "reversed" }) });
 }
@@ -37,8 +37,11 @@ function outputsOf(cells) {
   return element("details", element("summary", "Some prompts and outputs"), table(["Cell", "Length", "Prompt", "Expected", "Output"], rows));
 }
 
-function addTask({ name, cells }) {
-  if (cells.length === 0) return;
+function addTask({ name, quantity, cells: ranked }) {
+  if (ranked.length === 0) return;
+  const labelled = ranked.map((cell) => ({ ...cell, label: withText(cell) }));
+  const first = name === "entropy" ? [] : bestOf(labelled, 12);
+  const cells = [...first, ...labelled.filter((cell) => !first.includes(cell))];
   const perPage = name === "entropy" ? 1 : 12;
   const hasDepths = cells[0].parts[0].length > 0;
   const [title, note] = {
@@ -46,8 +49,6 @@ function addTask({ name, cells }) {
     context_gain: ["Context gain", "How much lower the loss past the trained length is with the whole context than with only the trained length."],
     long_ppl: ["LongPPL", "The perplexity of the tokens that the evaluator predicts well only with a long context. Lower is better."],
   }[name] ?? [`Accuracy: ${name}`, `The share of right answers.${hasDepths ? " Depth 0 is the beginning of the prompt." : ""} Bars are 95% intervals.`];
-  const last = (cell) => cell.points.at(-1);
-  if (name !== "entropy") cells.sort((a, b) => last(b)[0] - last(a)[0] || (name === "long_ppl" ? -1 : 1) * (last(b)[1] - last(a)[1]));
   const pages = cells.filter((_, index) => index % perPage === 0).map((cell, page) =>
     (perPage === 1 ? cell.label : `${page * perPage + 1} to ${Math.min((page + 1) * perPage, cells.length)}, best first`));
   const select = element("select", ...pages.map((label) => element("option", label)));
@@ -59,9 +60,9 @@ function addTask({ name, cells }) {
   select.onchange = () => {
     const shown = cells.slice(select.selectedIndex * perPage, (select.selectedIndex + 1) * perPage);
     if (name === "entropy") return drawEntropy(figure, shown[0]);
-    if (name === "context_gain") return drawByLength(figure, name, "gain (nats)", shown);
-    if (name === "long_ppl") return drawByLength(figure, name, "perplexity of key tokens", shown);
-    drawByLength(figure, name, "accuracy", shown, [-0.03, 1.03]);
+    if (!shown[0].outputs) return drawByLength(figure, name, quantity, shown);
+    // The report begins with this figure if the sweep has no loss.
+    if (name !== data.metric.name) drawByLength(figure, name, quantity, shown, [-0.03, 1.03]);
     outputs.replaceChildren(outputsOf(shown));
     if (!hasDepths) return;
     for (const old of maps.children) Plotly.purge(old);

@@ -34,44 +34,55 @@ function writeOverview() {
   const counts = jobCounts();
   const parts = Object.entries(counts).map(([status, count]) => `${count.toLocaleString("en")} ${status}`);
   const unfinished = counts.pending || counts.running ? " The sweep is not finished." : "";
-  byId("overview").textContent = `${plural(data.cells.length || data.reach.length, "cell")}. Jobs: ${parts.join(", ")}. Loss is in nats, and lower is better.${unfinished}`;
+  byId("overview").textContent = `${plural(Math.max(data.cells.length, data.reach.length), "cell")}. Jobs: ${parts.join(", ")}.${unfinished}`;
   byId("warnings").append(...data.warnings.map((text) => element("li", text)));
   byId("notes").append(...[...data.notes, ...data.trials].map((text) => element("li", text)));
 }
 
-function answerFor(row, withData) {
-  const lead = `It leads “${row.runner_up}” by ${nats(row.lead ?? 0)}`;
-  const oneSeed = row.interval?.includes("bootstrap");
-  const verdict = {
-    "only cell": "No other cell is ranked there.",
-    "no winner claimed": `${lead}, but ${row.interval === "none: one seed" ? "one seed is too few" : "there is too little data"} to call it the winner.`,
-    "within noise": `${lead}, which is within the noise.`,
-    "lead exceeds noise": `${lead}, which exceeds the noise${oneSeed ? " of the text, for these very weights" : " between seeds"}.`,
-  }[row.verdict];
-  const cost = row.cost_within_training;
-  const price = cost === null ? "" : cost === 0 ? " It is also the best within the trained length." : ` Within the trained length it costs ${nats(cost)} against the best cell there.`;
-  return `${withData ? `On ${row.data}, at` : "At"} length ${row.length}, “${row.best}” has the lowest loss, ${nats(row.loss)}. ${verdict}${price}`;
-}
+const bestRows = records(data.best);
+const hasManyTexts = unique(data.reach.map((row) => row.data)).length > 1;
+const withText = (cell) => (hasManyTexts ? `${cell.label}, on ${cell.data}` : cell.label);
 
-function writeAnswer() {
-  const rows = records(data.best);
-  if (rows.length === 0) {
-    byId("answer").textContent = data.cells.length ? "No cell has all of its seeds yet, so none is ranked." : "The loss is not measured.";
+// The headline is about the longest length, on the text that the first figure shows.
+function writeAnswer(text) {
+  const { name, quantity, isLowerBetter } = data.metric;
+  const own = bestRows.filter((row) => row.data === text || row.data === `${text} (fine-tuned)`);
+  const row = own.sort((a, b) => b.length - a.length || (isLowerBetter ? 1 : -1) * (a[name] - b[name]))[0];
+  if (!row) {
+    byId("answer").textContent = text ? `This is the ${quantity} by length. No value is better than another.` : "No cell has all of its seeds yet, so none is ranked.";
     return;
   }
-  const texts = unique(rows.map((row) => row.data));
-  const many = texts.length > 1;
-  byId("answer").textContent = texts.slice(0, 3).map((text) => answerFor(rows.findLast((row) => row.data === text), many)).join(" ");
+  const lead = `Its lead of ${nats(row.lead ?? 0)} over “${row.runner_up}”`;
+  const verdict = row.lead === 0 ? `“${row.runner_up}” does just as well.` : {
+    "only cell": "",
+    "no winner claimed": `${lead} may be luck: ${row.interval === "none: one seed" ? "one seed is too few" : "there is too little data"} to tell.`,
+    "within noise": `${lead} is within the noise.`,
+    "lead exceeds noise": `${lead} exceeds the noise${row.interval?.includes("bootstrap") ? " of the text, for these very weights" : " between seeds"}.`,
+  }[row.verdict];
+  byId("answer").textContent = `${hasManyTexts ? `On ${text}, at` : "At"} length ${row.length}, “${row.best}” has the ${isLowerBetter ? "lowest" : "highest"} ` +
+    `${quantity.replace(" (nats)", "")}, ${nats(row[name])}. ${verdict}`;
+}
+
+function writeBest() {
+  const rows = bestRows;
+  byId("best-section").hidden = rows.length === 0;
+  const many = unique(rows.map((row) => row.data)).length > 1;
   const lead = (row) => (row.lead === null ? null : nats(row.lead) + (row.lead_low === null ? "" : ` (${nats(row.lead_low)} to ${nats(row.lead_high)})`));
   const finding = (row) => (row.interval?.includes("bootstrap") ? row.verdict.replace("noise", "text noise") : row.verdict);
-  const cost = (row) => (row.cost_within_training === null ? null : nats(row.cost_within_training));
+  const gap = (row) => (row.cost_within_training === null ? null : nats(row.cost_within_training));
   byId("best").append(table(
-    [...(many ? ["Text"] : []), "Length", "Best cell", "Loss", "Runner-up", "Lead (95% interval)", "Verdict", "Cost within training"],
-    rows.map((row) => [...(many ? [row.data] : []), row.length, row.best, nats(row.loss), row.runner_up, lead(row), finding(row), cost(row)])));
+    [...(many ? ["Text"] : []), "Length", "Best cell", data.metric.quantity, "Best other method", "Lead (95% interval)", "Verdict", "Gap at trained length"],
+    rows.map((row) => [...(many ? [row.data] : []), row.length, row.best, nats(row[data.metric.name]), row.runner_up, lead(row), finding(row), gap(row)])));
   const unranked = Math.max(...rows.map((row) => row.unranked));
   byId("best-note").textContent = `Intervals: ${unique(rows.map((row) => row.interval).filter(Boolean)).join("; ") || "none"}. ` +
-    "They are not corrected for picking the best of many cells. The cost is the cell's loss at its longest length within training, minus the best there." +
+    "They allow for picking the best of many cells and lengths. The gap is how far the cell falls short of the best one within its trained length." +
     (unranked ? ` Not ranked, for lack of some seeds: up to ${plural(unranked, "cell")} at a length.` : "");
+}
+
+function writeChosen() {
+  const rows = records(data.chosen);
+  byId("chosen-section").hidden = rows.length === 0;
+  byId("chosen").append(table(["Method", "Chosen", "Its score", "Candidates"], rows.map((row) => [row.method, row.chosen, nats(row.score), row.candidates])));
 }
 
 function writeProblems() {

@@ -8,9 +8,9 @@ from array import array
 from collections.abc import Iterator
 from pathlib import Path
 
-from chat import Dialect, Message
-from rows import Row, blaming, rows_in_part
-from tokenizing import Request
+from ropewalk.prepare.chat import Dialect, Message
+from ropewalk.prepare.rows import Row, blaming, rows_in_part
+from ropewalk.prepare.tokenizing import Request
 
 SCORED = 1 << 31
 # An evaluation holds this many new tokens at most, over all of its rows.

@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tokenizing import Request, ids_within, load_tokenizer
+from ropewalk.prepare.tokenizing import Request, ids_within, load_tokenizer
 
 Message = dict[str, str]
 

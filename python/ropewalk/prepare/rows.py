@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chat import Message
-from readers import check_signature, records_of
-from tokenizing import Request
+from ropewalk.prepare.chat import Message
+from ropewalk.prepare.readers import check_signature, records_of
+from ropewalk.prepare.tokenizing import Request
 
 SCORERS = ("exact", "contains", "contains_any")
 ROLES = {"human": "user", "gpt": "assistant"}

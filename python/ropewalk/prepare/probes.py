@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import torch
-from archive import Archive
-from graphs import Graph
 from torch import Tensor, nn
-from user_class import Call, RefusalError, Shape, fingerprint_of, summary_of
+
+from ropewalk.prepare.archive import Archive
+from ropewalk.prepare.graphs import Graph
+from ropewalk.prepare.user_class import Call, RefusalError, Shape, fingerprint_of, summary_of
 
 SHORT, LONG = 24, 4097
 # Embeddings begin as small as the first of these, and may grow past the last.

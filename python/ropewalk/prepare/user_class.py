@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy
 import torch
-from archive import content_of
 from torch import Tensor, nn
+
+from ropewalk.prepare.archive import content_of
 
 # In the order in which a layer applies them.
 METHODS = ("embed", "queries_and_keys", "bias", "logits", "weights")
@@ -50,7 +51,7 @@ def random_state() -> bytes:
 
 def is_users(path: str) -> bool:
     """Whether a file of Python is neither ours nor a library's."""
-    places = (Path(__file__).parent, Path(torch.__file__).parents[1], Path(inspect.__file__).parent)
+    places = (Path(__file__).parents[1], Path(torch.__file__).parents[1], Path(inspect.__file__).parent)
     is_installed = "site-packages" in Path(path).parts or any(map(Path(path).is_relative_to, places))
     return path.endswith(".py") and Path(path).is_absolute() and Path(path).is_file() and not is_installed
 
@@ -65,10 +66,6 @@ class UserClass:
     def load(self, seed: int) -> None:
         """Runs the file, which may import its neighbours."""
         ours, path = dict(sys.modules), list(sys.path)
-        # A neighbour of the file may have the name of one of ours.
-        for name, module in ours.items():
-            if name != "__main__" and Path(getattr(module, "__file__", None) or "/").parent == Path(__file__).parent:
-                del sys.modules[name]
         sys.path.insert(0, str(self.file.parent))
         seed_everything(seed)
         untouched = random_state()
@@ -80,7 +77,6 @@ class UserClass:
             imported = {name: file for name, file in files.items() if is_users(file)}
             for name in imported:
                 del sys.modules[name]
-            sys.modules.update(ours)
             sys.path[:] = path
         self.draws_at_load = random_state() != untouched
         self.sources = {

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from archive import type_name
 from torch import Tensor, fx
 from torch.export.graph_signature import InputKind
-from user_class import Call, RefusalError, summary_of
+
+from ropewalk.prepare.archive import type_name
+from ropewalk.prepare.user_class import Call, RefusalError, summary_of
 
 # These are the dimensions of each argument that differ from call to call.
 VARYING: dict[str, list[tuple[int, ...]]] = {
@@ -185,7 +186,7 @@ def export(call: Call, arguments: list[Tensor]) -> Any:
     return exported
 
 
-def capture(call: Call, arguments: list[Tensor]) -> Graph:
+def capture_graph(call: Call, arguments: list[Tensor]) -> Graph:
     exported = export(call, arguments)
     specs = exported.graph_signature.input_specs
     inputs = [Value(is_state=spec.kind != InputKind.USER_INPUT) for spec in specs]

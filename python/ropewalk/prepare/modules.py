@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from archive import Archive
-from graphs import Graph, capture
-from probes import TOKEN_METHODS, Probe, state_of
-from tokenizing import Request
 from torch import nn
-from user_class import RefusalError, Shape, UserClass, fingerprint_of
+
+from ropewalk.prepare.archive import Archive
+from ropewalk.prepare.graphs import Graph, capture_graph
+from ropewalk.prepare.probes import TOKEN_METHODS, Probe, state_of
+from ropewalk.prepare.tokenizing import Request
+from ropewalk.prepare.user_class import RefusalError, Shape, UserClass, fingerprint_of
 
 
 @dataclasses.dataclass
@@ -27,7 +28,7 @@ class Captured:
 def capture_layer(module: nn.Module, methods: list[str], shape: Shape, request: Request, cases: Archive) -> Captured:
     probe = Probe(module, methods, shape, request["longest"], request["is_strict"])
     probe.check_is_a_function()
-    graphs = {method: capture(probe.calls[method], probe.traced_arguments(method)) for method in methods}
+    graphs = {method: capture_graph(probe.calls[method], probe.traced_arguments(method)) for method in methods}
     probe.check_far_bias()
     probe.check_is_causal()
     mixing = {method for method in methods if method in TOKEN_METHODS and probe.mixes_tokens(method)}
@@ -115,7 +116,7 @@ def capture_module(user: UserClass, request: Request, known: dict[object, Captur
     }
 
 
-def capture_modules(request: Request, folder: Path) -> Request:
+def capture(request: Request, folder: Path) -> Request:
     """Stops at the first class that is refused, whose answer then has an `error`."""
     warnings.simplefilter("ignore")
     answers: list[Request] = []

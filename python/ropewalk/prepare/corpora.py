@@ -6,9 +6,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from readers import RAW_HINT, TABLE_FORMATS, check_signature, checked_text, open_text, rows_of, shard_of
-from rows import has_examples
-from tokenizing import PIECE_CHARACTERS, Request, encode_stream, load_tokenizer
+from ropewalk.prepare.readers import (
+    RAW_HINT,
+    TABLE_FORMATS,
+    check_signature,
+    checked_text,
+    open_text,
+    rows_of,
+    shard_of,
+)
+from ropewalk.prepare.rows import has_examples
+from ropewalk.prepare.tokenizing import PIECE_CHARACTERS, Request, encode_stream, load_tokenizer
 
 SHARD_PIECE_TOKENS = 1 << 24
 

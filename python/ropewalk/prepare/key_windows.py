@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tokenizing import Request, load_tokenizer
+from ropewalk.prepare.tokenizing import Request, load_tokenizer
 
 
 def read_pieces(files: list[Request]) -> list[bytes]:
