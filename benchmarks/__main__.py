@@ -28,6 +28,7 @@ BENCHMARKS = {
     "pretrained": "long_context.pretrained",
     "modules": "own_work.modules",
     "prompts": "own_work.prompts",
+    "search": "searching.against_grid",
     "simulation": "orchestration.simulation",
     "faults": "orchestration.hundred_faults",
 }

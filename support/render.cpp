@@ -65,9 +65,11 @@ std::string latex_number(const std::string& text) {
 
 std::string latex_measured(const Measured& measured) {
   const std::string mean = latex_number(mean_text(measured));
+  std::string half_width = half_width_text(measured);
+  // A paper's column has little room.
+  if (half_width.starts_with("0.")) half_width.erase(0, 1);
   return (measured.is_best ? "\\textbf{" + mean + "}" : mean) +
-         (measured.half_width < 0 ? "" : "{\\scriptsize$\\pm$" + half_width_text(measured) + "}") +
-         note_text(measured);
+         (measured.half_width < 0 ? "" : "{\\scriptsize$\\pm$" + half_width + "}") + note_text(measured);
 }
 
 std::string latex_field(const Json& value) {
@@ -169,7 +171,8 @@ std::string as_latex(const Table& table) {
   const std::vector<Line> lines = lines_of(table, latex_field);
   std::string alignment;
   for (size_t column = 0; column < table.columns.size(); ++column)
-    alignment += is_numeric(table, column) ? 'r' : 'l';
+    alignment +=
+        fmt::format("{}{}", column == 0 ? "" : "@{\\hspace{.7em}}", is_numeric(table, column) ? 'r' : 'l');
   return fmt::format(
       "\\begin{{tabular}}{{@{{}}{}@{{}}}}\n\\toprule\n{}\\midrule\n{}\\bottomrule\n\\end{{tabular}}\n",
       alignment, joined(std::span(lines).first(1), "", " & ", " \\\\"),

@@ -8,6 +8,7 @@
 #include "orchestrator/report/html_report.h"
 #include "orchestrator/results/result_tables.h"
 #include "orchestrator/search/optuna.h"
+#include "orchestrator/sweep/candidates.h"
 #include "schema/model/prompts.h"
 #include "schema/spec/job_spec.h"
 #include "support/render.h"
@@ -113,7 +114,7 @@ int run_sweep(const Options& options, Mode mode) {
   const RunFolder folder = folder_for(options, sweep.name);
   prepare_folder(folder);
   add_stored_trials(sweep, folder);
-  if (sweep.is_search) python_for_search(sweep.value("search.sampler"));
+  if (sweep.is_search) python_for_search(sampler_of(sweep));
   if (!sweep.is_search && sweep.has_search_section())
     remark("Note: this runs the whole grid. `ropewalk search` follows the section `search`.");
   std::vector<Host> hosts = candidate_hosts(options.run);

@@ -1,6 +1,7 @@
 #include "orchestrator/cli/common.h"
 #include "orchestrator/search/optuna.h"
 #include "orchestrator/store/requests.h"
+#include "orchestrator/sweep/candidates.h"
 #include "support/process.h"
 
 namespace ropewalk::cli {
@@ -55,7 +56,7 @@ int submit(const Options& options) {
   const RunFolder folder = folder_for(options, sweep.name);
   if (!options.dry_run) prepare_folder(folder);
   add_stored_trials(sweep, folder);
-  const std::string python = sweep.is_search ? python_for_search(sweep.value("search.sampler")) : "";
+  const std::string python = sweep.is_search ? python_for_search(sampler_of(sweep)) : "";
   Hardware on_gpus{.gpus = requested_gpus(options.batch).per_node,
                    .gpu_memory_bytes = options.gpu_memory_gb * 1e9};
   const std::string old_gpu = on_gpus.gpus > 0 ? possible_old_gpu(options.batch) : "";

@@ -20,7 +20,7 @@ void keep_columns(Table& table, const std::vector<size_t>& kept) {
   std::ranges::for_each(table.rows, pick);
 }
 
-// The last digit is the one at which most of the intervals begin, or the one after if they begin with 1 or 2.
+// The last digit is the one at which the median interval begins, or the one after if that begins with 1 or 2.
 int sensible_digits(const Table& table) {
   std::vector<double> half_widths;
   double smallest = INFINITY;
@@ -33,7 +33,7 @@ int sensible_digits(const Table& table) {
   }
   if (half_widths.empty()) return smallest >= 10 ? 2 : 3;
   std::ranges::sort(half_widths);
-  return std::clamp(static_cast<int>(std::ceil(std::log10(3 / half_widths[half_widths.size() / 4]))),
+  return std::clamp(static_cast<int>(std::ceil(std::log10(3 / half_widths[half_widths.size() / 2]))),
                     smallest >= 10 ? 1 : 2, 4);
 }
 

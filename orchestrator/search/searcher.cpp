@@ -86,7 +86,7 @@ Json Searcher::question(const Scored& scored, const std::map<std::string, int>& 
     known["status"] = status_of(trial, scored);
     studies[trial.study]["trials"].push_back(std::move(known));
   }
-  return {{"sampler", sweep_.value("search.sampler")},
+  return {{"sampler", sampler_of(sweep_)},
           {"seed", sweep_.value("search.seed")},
           {"reduction", sweep_.value("search.reduction")},
           {"rungs", rungs_of(sweep_)},

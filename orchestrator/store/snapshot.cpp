@@ -180,7 +180,7 @@ void Snapshot::rewind(int64_t sweep, int64_t version) {
 }
 
 Table Snapshot::selection(const std::string& sweep) {
-  return database_.select("SELECT * FROM selection WHERE ? IN ('', sweep)", {sweep});
+  return database_.select("SELECT * FROM selection WHERE ? IN ('', sweep) ORDER BY sweep, method", {sweep});
 }
 
 std::set<std::string> Snapshot::chosen_cells(const std::string& sweep) {

@@ -35,6 +35,13 @@ int rungs_of(const Sweep& sweep) {
                                                                     : 1;
 }
 
+// A Gaussian process needs the fewest trials, but its cost grows with their cube, and it learns nothing from
+// pruned ones.
+std::string sampler_of(const Sweep& sweep) {
+  if (sweep.value("search.sampler") != "auto") return sweep.value("search.sampler");
+  return rungs_of(sweep) > 1 || sweep.value("search.trials") > 200 ? "tpe" : "gp";
+}
+
 Candidates::Candidates(const Sweep& sweep, DerivedChoices& derived)
     : sweep_(sweep), derived_(derived), constant_settings_(constant_settings(sweep)) {
   for (std::string name : sweep.value("select.over")) {

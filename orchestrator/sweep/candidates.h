@@ -58,5 +58,7 @@ class Candidates {
 
 // Returns how many budgets a trial of the sweep can go through.
 int rungs_of(const Sweep& sweep);
+// Returns search.sampler, with `auto` resolved.
+std::string sampler_of(const Sweep& sweep);
 
 }  // namespace ropewalk

@@ -6,6 +6,7 @@ are `wanted`, and all of its `trials`: their `number`, `point`, `state`, `rung`,
 trials that are `promoted`.
 """
 
+import importlib.util
 import json
 import math
 import socket
@@ -99,15 +100,21 @@ class Study:
         self.told.add(trial.number)
         if len(values) == self.rungs:
             self.study.tell(trial, values[-1])
+        elif known["status"] == "failed":
+            self.study.tell(trial, state=TrialState.FAIL)
+        elif self.rungs > 1:
+            self.study.tell(trial, state=TrialState.PRUNED)
         else:
-            # A pruned trial with no value ranks last, so the sampler learns to avoid what diverges or can't be planned.
-            self.study.tell(trial, state=TrialState.FAIL if known["status"] == "failed" else TrialState.PRUNED)
+            # This teaches the sampler to avoid what diverges, or can't be planned.
+            self.study.tell(trial, math.inf)
         return False
 
     def propose(self) -> Point | None:
         """Returns a point that has not been tried, or None if there seems to be none left."""
-        for attempt in range(TRIES_OF_SAMPLER + TRIES_AT_RANDOM):
-            if attempt < TRIES_OF_SAMPLER:
+        # A Gaussian process would give much the same answer again, and takes long over it.
+        tries = 2 if isinstance(self.study.sampler, optuna.samplers.GPSampler) else TRIES_OF_SAMPLER
+        for attempt in range(tries + TRIES_AT_RANDOM):
+            if attempt < tries:
                 asked = self.study.ask(self.space)
                 drawn, frozen = asked.params, self.study.tell(asked, state=TrialState.FAIL)
             else:
@@ -147,5 +154,6 @@ def check_sampler(request: Record, _folder: Path) -> Record:
     """Optuna imports what its Gaussian process needs only after the first trials."""
     if request["sampler"] == "gp":
         for name in ("scipy", "torch"):
-            __import__(name)
+            if importlib.util.find_spec(name) is None:
+                raise ImportError(name=name)
     return {"python": sys.executable}

@@ -73,7 +73,7 @@ def test_a_figure_and_a_table_compile_in_a_two_column_paper(scripted):
     assert "Type 3" not in subprocess.check_output(["pdffonts", scripted.path / "loss.pdf"], text=True)
     assert re.search(r"Page size: +234 x", subprocess.check_output(["pdfinfo", scripted.path / "loss.pdf"], text=True))
 
-    digits = len(re.search(r"\\pm\$0\.(\d+)", table)[1])
+    digits = len(re.search(r"\\pm\$\.(\d+)", table)[1])
     best = [f"{loss:.{digits}f}" for (loss,) in scripted.sql("SELECT min(loss) FROM summary GROUP BY length")]
     assert digits in (2, 3) and sorted(re.findall(r"\\textbf\{(.*?)\}", table)) == sorted(best)
     chosen = scripted.ropewalk(

@@ -19,7 +19,7 @@ def search(project, *arguments, **options):
 
 
 def test_it_closes_in_and_an_extended_one_repeats_nothing(scripted):
-    scripted.write(**SPACE, search={"trials": 12})
+    scripted.write(**SPACE, search={"trials": 12, "sampler": "tpe"})
     assert "optimistic: set select.data" in search(scripted).stderr
     first = scripted.sql(POINTS)
     assert len(first) == 12 == scripted.value("SELECT count(DISTINCT cell) FROM results WHERE status = 'done'")
@@ -40,7 +40,7 @@ def test_it_closes_in_and_an_extended_one_repeats_nothing(scripted):
 
 
 def test_a_killed_search_loses_no_trial(scripted):
-    scripted.write(**SPACE, search={"trials": 40}, resources={"lease_seconds": 4})
+    scripted.write(**SPACE, search={"trials": 40, "sampler": "tpe"}, resources={"lease_seconds": 4})
     first = scripted.start("search", "sweep.yaml", "--workers", "2", "--set", "search.trials=3000")
     wait_for(
         lambda: (scripted.folder / "results.db").exists() and scripted.value("SELECT count(value) FROM trials") >= 3
@@ -88,10 +88,10 @@ def test_each_method_is_searched_and_what_cannot_be_planned_is_passed_over(scrip
     assert scripted.value("SELECT count(*) FROM trials WHERE reason LIKE '%must divide%'") == 2 * 4
 
 
-def test_it_aims_at_retrieval_with_any_sampler(project):
+def test_it_aims_at_retrieval(project):
     evaluation = {"tasks": ["loss", "needle"], "lengths": 64, "depths": 0.5, "samples": 2}
-    extend = {"scaling": "custom", "formula": "theta / a", "parameters": {"a": {"from": 1, "to": 8}}}
-    project.write(extend=extend, eval=evaluation, search={"trials": 12, "metric": "needle_loss", "sampler": "gp"})
+    extend = {"scaling": "custom", "formula": "w / a", "parameters": {"a": {"from": 1, "to": 8}}}
+    project.write(extend=extend, eval=evaluation, search={"trials": 12, "metric": "needle_loss"})
     search(project)
     assert project.sql("SELECT value FROM trials ORDER BY cell") == project.sql(
         "SELECT answer_loss FROM retrieval ORDER BY cell"
@@ -118,7 +118,7 @@ def test_mistakes_and_a_missing_python_are_refused_first(project):
 
 
 def test_a_search_whose_jobs_all_fail_stops_early_and_goes_on_after_a_retry(scripted):
-    scripted.write(**SPACE, search={"trials": 20})
+    scripted.write(**SPACE, search={"trials": 20, "sampler": "random"})
     scripted.env["CRASH_SEED"] = "0"
     search(scripted, status=1)
     assert scripted.value("SELECT count(*) FROM trials") < 12

@@ -60,7 +60,7 @@ def test_each_method_gets_the_rate_that_is_best_on_validation(project):
     # No other candidate has so much as been scored on the test text, in a curve or in a job.
     assert project.value("SELECT count(*) FROM jobs WHERE kind = 'eval' AND label NOT LIKE '%for validation%'") == 8
     assert project.sql("SELECT * FROM validation") == project.sql("SELECT * FROM validation", folder="on-validation")
-    assert "train.lr=0.03" in done.stdout and "edge" not in done.stderr
+    assert "train.lr=0.03" in done.stdout and "at the edge" not in done.stderr
     assert [row["status"] for row in project.json("results", "--selection")].count("no number") == 2
     assert project.to_run("--set", f"select={json.dumps(SELECT)}") == 0
 
@@ -69,8 +69,11 @@ def test_a_choice_at_the_edge_is_said_and_a_wider_range_adds_only_what_is_new(pr
     project.write_validation_text()
     project.write(train={"lr": [1e-4, 1e-3]}, select=SELECT)
     assert "the best train.lr (0.001) lies at the edge of its range, and a higher one" in project.run().stderr
-    assert "edge" in project.ropewalk("results").stderr and "edge" in (project.folder / "report.html").read_text()
-    assert "edge" not in project.run("--set", "train.lr=[1e-4, 1e-3, 0.02, 3]").stderr
+    assert (
+        "at the edge" in project.ropewalk("results").stderr
+        and "at the edge" in (project.folder / "report.html").read_text()
+    )
+    assert "at the edge" not in project.run("--set", "train.lr=[1e-4, 1e-3, 0.02, 3]").stderr
     assert project.value("SELECT max(attempts) FROM jobs") == 1
     assert [row["lr"] for row in project.json("results", "--version", "1") + project.json("results")] == [
         1e-3,

@@ -70,8 +70,9 @@ def test_finetunings_share_a_trunk_too(project):
     assert weights_by_steps(project, "fresh") < weights_by_steps(project)
 
 
-def test_muon_takes_the_steps_of_pytorchs(project):
-    """PyTorch's orthogonalizes in bf16, so the two agree only to a small share of how far the weights move."""
+def test_muon_takes_the_steps_of_pytorchs(project, monkeypatch):
+    # PyTorch's always orthogonalizes in bf16, whose rounding would hide a small mistake.
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
     window = real_text()[5000:5017]
     (project.path / "window.txt").write_bytes(window)
     recipe = {"steps": 3, "warmup": 0, "batch": 1, "lr": 0.001, "schedule": "constant", "optimizer": "muon"}
@@ -100,7 +101,7 @@ def test_muon_takes_the_steps_of_pytorchs(project):
             optimizer.step()
     for name, ours in load_file(project.path / "trained/model.safetensors").items():
         expected = model.get_parameter(name)
-        assert (ours - expected).norm() < 0.06 * (expected - initial[name]).norm(), name
+        assert (ours - expected).norm() < 0.002 * (expected - initial[name]).norm(), name
 
 
 def test_validation_is_the_loss_of_an_evaluation_and_changes_no_bit(project):

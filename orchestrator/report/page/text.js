@@ -56,7 +56,7 @@ function writeAnswer(text) {
   const verdict = row.lead === 0 ? `“${row.runner_up}” does just as well.` : {
     "only cell": "",
     "no winner claimed": `${lead} may be luck: ${row.interval === "none: one seed" ? "one seed is too few" : "there is too little data"} to tell.`,
-    "within noise": `${lead} is within the noise.`,
+    "within noise": `${lead} is within the noise${row.comparisons > 1 ? `, once ${Math.round(row.comparisons * 10) / 10} comparisons are allowed for` : ""}.`,
     "lead exceeds noise": `${lead} exceeds the noise${row.interval?.includes("bootstrap") ? " of the text, for these very weights" : " between seeds"}.`,
   }[row.verdict];
   byId("answer").textContent = `${hasManyTexts ? `On ${text}, at` : "At"} length ${row.length}, “${row.best}” has the ${isLowerBetter ? "lowest" : "highest"} ` +
