@@ -98,17 +98,18 @@ class FigureBuilder {
     return {shown.begin(), shown.end()};
   }
 
-  // A colour and a marker stand for a method, and dashes tell its cells apart.
-  Json& add_curve(Json& panel, size_t cell, const Json& label) const {
-    Json& curves = panel["curves"];
+  // A colour and a marker stand for a method, and dashes tell its cells apart. All panels share one legend,
+  // so a label has one style.
+  Json& add_curve(Json& panel, size_t cell, const Json& label) {
     const int method = cells_[cell]["method"];
-    const size_t number = method < 0 ? curves.size() : method;
-    const auto variant = std::count_if(curves.begin(), curves.end(),
-                                       [&](const Json& other) { return other["number"] == number; });
-    return curves.emplace_back(Json{{"label", label},
-                                    {"number", number},
-                                    {"colour", kColours.at(number % kColours.size())},
-                                    {"variant", variant}});
+    const size_t number = method < 0 ? styles_.size() : method;
+    const auto variant =
+        std::ranges::count_if(styles_, [&](const auto& other) { return other.second["number"] == number; });
+    const Json style = {{"label", label},
+                        {"number", number},
+                        {"colour", kColours.at(number % kColours.size())},
+                        {"variant", variant}};
+    return panel["curves"].emplace_back(styles_.try_emplace(label, style).first->second);
   }
 
   Json& add_panel(const std::string& title, const std::string& x, const std::string& y) {
@@ -290,6 +291,7 @@ class FigureBuilder {
   // This has each cell's point at `length_`, if that is complete.
   std::map<size_t, const Point*> points_;
   std::string title_;
+  std::map<Json, Json> styles_;
   Json panels_ = Json::array();
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "schema/spec/label.h"
 #include "support/letters.h"
@@ -24,6 +25,16 @@ bool sets_optimizer(const std::string& key) {
 bool holds_numbers(const Setting& setting) {
   return setting.type == ValueType::kInteger || setting.type == ValueType::kNumber ||
          setting.type == ValueType::kParameters;
+}
+
+// The points of a range have six digits, of which a label needs three.
+void round_fractions(Json& value) {
+  if (value.is_structured()) {
+    for (Json& part : value) round_fractions(part);
+  }
+  if (!value.is_number_float()) return;
+  const double number = value;
+  value = std::abs(number) >= 100 ? std::round(number) : std::stod(fmt::format("{:.3g}", number));
 }
 
 // Labeller finds the keys that the labels can do without.
@@ -62,7 +73,9 @@ class Labeller {
     for (const auto& [text, cells] : cells_by_label) {
       if (cells == scores_.cells.size()) try_without(hidden_labels_, text);
     }
-    return labels;
+    for (Json& config : configs_) round_fractions(config);
+    std::vector<std::string> rounded = all_labels();
+    return count_distinct(rounded) < distinct ? labels : rounded;
   }
 
  private:
@@ -109,6 +122,9 @@ class Labeller {
       }
     }
     const Lookup whole = config_lookup(configs_[index]);
+    if (whole("extend.scaling") == "custom" && !left_out.contains("extend.formula") &&
+        std::ranges::count(scores_.keys, "extend.formula") != 0)
+      left_out.insert("extend.scaling");
     const Lookup shown = without_keys(whole, left_out);
     // A checkpoint's encoding and base are its own, and say nothing once its name is gone.
     const Lookup model = whole("model.pretrained").is_null()

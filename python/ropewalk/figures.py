@@ -43,7 +43,11 @@ LEGEND_LINE_INCHES = 0.15
 def short_number(value: object) -> str:
     if isinstance(value, str | bool) or not isinstance(value, int | float):
         return str(value)
-    return f"{value:.4g}".replace("e+0", "e").replace("e-0", "e-") if isinstance(value, float) else length_text(value)
+    return (
+        f"{value:.{4 if abs(value) >= 1000 else 3}g}".replace("e+0", "e").replace("e-0", "e-")
+        if isinstance(value, float)
+        else length_text(value)
+    )
 
 
 def length_text(length: int) -> str:
