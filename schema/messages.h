@@ -99,8 +99,9 @@ struct ValidatedStep {
   int64_t step = 0;
   int64_t length = 0;
   double loss = 0;
+  std::string text;
 };
-ROPEWALK_JSON(ValidatedStep, step, length, loss)
+ROPEWALK_JSON(ValidatedStep, step, length, loss, text)
 
 // Progress says how far a running attempt has come.
 struct Progress {

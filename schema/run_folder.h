@@ -38,18 +38,20 @@ class RunFolder {
     return checkpoints() / (job + ".resume.safetensors");
   }
 
-  // A trunk's state after `step` is stored as a resume point, under this name in place of a job's.
+  // A trunk's state after `step` is stored as a resume point, under this name in place of a job's. Each trunk
+  // has a folder, so that no job need list all checkpoints.
   static std::string trunk_point(const std::string& trunk, int64_t step) {
-    return trunk + "-" + std::to_string(step);
+    return trunk + ".trunk/" + std::to_string(step);
+  }
+  fs::path trunk_points(const std::string& trunk) const {
+    return resume_point(trunk_point(trunk, 0)).parent_path();
   }
   // Returns the latest step, up to `last`, after which the trunk's state is stored, or 0 for none.
   int64_t latest_trunk_step(const std::string& trunk, int64_t last) const {
     int64_t latest = 0;
     std::error_code absent;
-    for (const fs::path& path : fs::directory_iterator(checkpoints(), absent)) {
-      const std::string name = path.filename();
-      if (!name.starts_with(trunk + "-")) continue;
-      const int64_t step = std::strtoll(name.c_str() + trunk.size() + 1, nullptr, 10);
+    for (const fs::path& path : fs::directory_iterator(trunk_points(trunk), absent)) {
+      const int64_t step = std::strtoll(path.filename().c_str(), nullptr, 10);
       if (step <= last && path == resume_point(trunk_point(trunk, step))) latest = std::max(latest, step);
     }
     return latest;

@@ -49,7 +49,7 @@ int clean(const Options& options) {
   const bool has_work = std::ranges::any_of(snapshot.sweeps(), &SweepProgress::has_work);
 
   static const std::regex ours(
-      R"(([0-9a-f]{16}(?:-[0-9]+)?)(?:(\.shards|\.resume\.safetensors)|\.safetensors)(\.[0-9a-f]{16}\.tmp)?)");
+      R"(([0-9a-f]{16})(?:(\.shards|\.resume\.safetensors)|\.safetensors|\.trunk)(\.[0-9a-f]{16}\.tmp)?)");
   Total freed;
   Total kept;
   std::error_code absent;
@@ -64,7 +64,7 @@ int clean(const Options& options) {
         is_known && (statuses.at(job) == JobStatus::kDone || statuses.at(job) == JobStatus::kDiverged);
     const bool is_litter = match[3].matched || (is_resume_point && has_ended);
     // These are work that would have to be done again, so they go only when the user asks.
-    const bool is_trunk = job.find('-') != std::string::npos;
+    const bool is_trunk = name.ends_with(".trunk");
     const bool is_unneeded = is_trunk          ? !has_work
                              : is_resume_point ? is_known && !current.contains(job)
                                                : has_ended && !in_use.contains(job);

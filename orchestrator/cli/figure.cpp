@@ -32,6 +32,8 @@ int figure(const Options& options) {
     query.metric = task != tasks.end() ? *task : "needle";
   }
   Scores scores = chosen.read(query);
+  if (!query.baseline.empty() && std::ranges::none_of(scores.points, &Point::is_baseline))
+    fail<InputError>("--baseline matches no cell among those shown");
   std::vector<std::string> notes;
   const Json panels = figure_panels(scores, Palette(all), options.figure, notes);
   const ScratchFolder scratch;

@@ -11,7 +11,7 @@ std::vector<KeyChange> changes_between(const Version& before, const Version& aft
   return changed_keys({before.text, before.overrides}, {after.text, after.overrides});
 }
 
-constexpr const char* kNoKey = "no key; a comment, the file's place or what it reads";
+constexpr const char* kNoKey = "no key; a comment, the file's place, what it reads, or the command";
 
 }  // namespace
 

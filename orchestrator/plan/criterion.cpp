@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "orchestrator/sweep/cell_defaults.h"
+#include "schema/model/prompts.h"
 
 namespace ropewalk {
 namespace {
@@ -39,6 +40,10 @@ Criterion::Criterion(const Sweep& sweep, const Grid& grid, DerivedChoices& deriv
   if (over != nullptr && !has_data_ && !has("data.task"))
     refuse(over->origin, "select needs select.data: a validation text that is neither trained nor tested on");
   if (over == nullptr && !sweep.is_search) {
+    if (has_data_ && sweep.has_search_section())
+      refuse(sweep.written("select.data")->origin,
+             "`run` would score the whole grid on the test text: use `ropewalk search`, or name the keys to "
+             "choose in select.over");
     for (const char* key :
          {"select.metric", "select.length", has("train.validate_every") ? "select.over" : "select.data"}) {
       if (sweep.written(key) != nullptr && sweep.overrides.empty() && !sweep.has_search_section())
@@ -76,10 +81,10 @@ bool Criterion::is_of_its_task(const Cell& cell) const {
 }
 
 Cell Criterion::twin_of(Cell cell) const {
-  if (cell.find("data.task") != nullptr) {
+  // Another haystack alone would still hide the test's keys.
+  if (cell.find("data.task") != nullptr || (is_of_its_task(cell) && is_retrieval(task_)))
     cell.set("eval.other_problems", derived_.get(true));
-    return cell;
-  }
+  if (cell.find("data.task") != nullptr) return cell;
   cell.set("eval.is_validation", derived_.get(task_ == "prompts" ? "rows" : "text"));
   // The twins of other tasks serve only validation curves, which are of the loss.
   if (!is_of_its_task(cell) && scores_text(cell)) cell.set("eval.tasks", derived_.get(Json::array({"loss"})));
@@ -104,7 +109,9 @@ std::vector<int64_t> Criterion::lengths_for(const Cell& scored) const {
 
 void Criterion::check_comparable(const Cell& scored, const std::string& targets) {
   if (scored.is_probe()) return;
-  const std::string own = to_text({lengths_for(scored), tuning_.metric == "bits_per_byte" ? "" : targets});
+  const bool is_past_trained_length = tuning_.metric == "loss_beyond" || task_ == "context_gain";
+  const std::string own = to_text({lengths_for(scored), tuning_.metric == "bits_per_byte" ? "" : targets,
+                                   is_past_trained_length ? scored.lookup()("train.length") : Json()});
   if (targets_by_method_.try_emplace(scored.candidacy->method, own).first->second != own)
     refuse(scored.origin({"select.over"}),
            "the candidates are scored on different tokens or lengths. Set select.length, or across "

@@ -71,6 +71,8 @@ struct PlannedCell {
   std::string config;
   // `labels` is null, or has the text and the keys of each entry of the sweep's `labels` that matches.
   Json labels;
+  // A training serves cells with different texts, and its validation curve belongs only to those of this one.
+  std::string validation_text;
   // The method is empty unless the sweep selects or searches. Its label leaves out what is tuned.
   Candidacy candidacy;
   std::string method_label;

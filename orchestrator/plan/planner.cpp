@@ -12,6 +12,7 @@
 #include "orchestrator/plan/cell_inputs.h"
 #include "orchestrator/plan/criterion.h"
 #include "orchestrator/plan/job_planner.h"
+#include "orchestrator/plan/method_labels.h"
 #include "orchestrator/plan/notes.h"
 #include "orchestrator/plan/validation.h"
 #include "orchestrator/sweep/cell_defaults.h"
@@ -71,6 +72,7 @@ class Planner {
     for (size_t index = 0; index < count; ++index)
       add(grid.cells[index], texts.uses[index], grid.cells[index + to_twin], texts.uses[index + to_twin],
           criterion);
+    tell_methods_apart(plan_.cells);
     criterion.finish(plan_);
     jobs_.chain_trunks();
     add_notes();
@@ -93,6 +95,7 @@ class Planner {
            Criterion& criterion) {
     const Cell cell = with_inputs(written, use);
     const int number = add_cell(cell, use);
+    plan_.cells[number].validation_text = scored_text_name(twin);
     if (scores_text(cell) && cell.find("data.eval") == nullptr)
       held_out_from_.insert(cell.find("data.train")->json);
     for (const std::vector<std::string>& warnings : {warnings_on(cell), use.warnings}) {
@@ -336,8 +339,7 @@ class Planner {
     }
     if (cell.candidacy == nullptr) return;
     planned.candidacy = *cell.candidacy;
-    planned.method_label =
-        cell_label(without_keys(cell.lookup(), keys_of_tuned(cell.candidacy->tuned)), plan_.axes);
+    planned.method_label = method_label(cell, sweep_, plan_.axes);
   }
 
   void add_notes() {

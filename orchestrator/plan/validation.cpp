@@ -3,16 +3,24 @@
 #include <set>
 
 #include "orchestrator/sweep/cell_defaults.h"
+#include "support/secrets.h"
 
 namespace ropewalk {
+
+std::string scored_text_name(const Cell& cell) {
+  const Choice* text = cell.find(scored_text_key(cell));
+  return text == nullptr ? "held out" : without_secrets(to_label(text->value));
+}
 
 Json planned_validation(const Cell& cell, const TextSpan* text) {
   const Choice* every = cell.find("train.validate_every");
   if (every == nullptr || every->value == 0) return {};
   if (text == nullptr || !scores_text(cell))
     refuse(every->origin, "train.validate_every measures the loss of a text, and this sweep scores none");
-  Json validation = {
-      {"every", every->value}, {"text", *text}, {"longest", cell.value("eval.lengths").back()}};
+  Json validation = {{"every", every->value},
+                     {"text", *text},
+                     {"name", scored_text_name(cell)},
+                     {"longest", cell.value("eval.lengths").back()}};
   for (const char* key : {"eval.tokens", "eval.segment"}) {
     if (const Choice* choice = cell.find(key)) validation["settings"][key] = choice->value;
   }

@@ -6,6 +6,9 @@
 
 namespace ropewalk {
 
+// Returns the name of the text that the cell scores.
+std::string scored_text_name(const Cell& cell);
+
 // Returns the period and the text of the curves, or null if the cell has none. `text` is what the cell
 // scores. Refuses train.validate_every where that is no text.
 Json planned_validation(const Cell& cell, const TextSpan* text);

@@ -172,15 +172,18 @@ class FigureBuilder {
     for (const auto& [jobs, cell] : by_model) models.push_back(cell);
     std::ranges::stable_sort(models, {}, [&](size_t cell) { return rank_of(cell); });
     const std::vector<std::string> labels = short_labels(scores_, /*of_models=*/true);
-    std::map<int64_t, size_t> panel_of;
+    // A fine-tuning counts its steps from 0 again, so it has panels of its own.
+    std::map<std::pair<bool, int64_t>, std::map<size_t, Json>> by_panel;
     for (const size_t cell : shown_of(models)) {
-      for (const Json& curve : learning_curves(scores_, cell)) {
-        const int64_t length = curve["length"];
-        if (panel_of.try_emplace(length, panels_.size()).second)
-          add_panel(length == 0 ? "training" : fmt::format("validation at length {}", length), "step",
-                    "loss (nats)");
-        add_curve(panels_[panel_of[length]], cell, labels[cell]).update(curve);
-      }
+      for (const Json& curve : learning_curves(scores_, cell))
+        by_panel[{scores_.cells[cell].is_finetuned, curve["length"].get<int64_t>()}][cell] = curve;
+    }
+    for (const auto& [place, curves] : by_panel) {
+      const auto [is_finetuned, length] = place;
+      const std::string what = length == 0 ? "training" : fmt::format("validation at length {}", length);
+      Json& panel = add_panel(what, is_finetuned ? "fine-tuning step" : "step", "loss (nats)");
+      if (is_finetuned) panel["title"] = length == 0 ? "fine-tuning" : "fine-tuning: " + what;
+      for (const auto& [cell, curve] : curves) add_curve(panel, cell, labels[cell]).update(curve);
     }
   }
 
@@ -212,6 +215,10 @@ class FigureBuilder {
       for (const auto& [part, value] : scores_.parts(point)) maps[point.cell][part][point.length] = value;
     }
     if (maps.empty()) return add_lengths(shown);
+    // A length without a result stays in the map, as an empty column.
+    for (const Point& point : scores_.points) {
+      if (maps.contains(point.cell)) maps[point.cell].begin()->second.emplace(point.length, NAN);
+    }
     for (const auto& [cell, squares] : maps)
       add_map(cells_[cell]["label"], name_of_length(), scores_.metric == "entropy" ? "layer" : "depth",
               squares);
@@ -222,12 +229,16 @@ class FigureBuilder {
     const std::vector<std::string>& axes = scores_.axes;
     if (name == "length") return axes.size();
     for (size_t at = 0; at < axes.size(); ++at) {
-      std::set<Json> numbers;
-      for (const size_t cell : cells) {
-        if (scores_.cells[cell].values[at].is_number()) numbers.insert(scores_.cells[cell].values[at]);
-      }
       const size_t first_key = axes.size() - scores_.keys.size();
-      if (name.empty() ? numbers.size() > 1 && at != taken
+      // An axis is of use only if it varies within a panel.
+      std::map<Json, std::set<Json>> numbers;
+      bool varies = false;
+      for (const size_t cell : cells) {
+        std::set<Json>& own = numbers[cells_[cell]["method"]];
+        if (scores_.cells[cell].values[at].is_number()) own.insert(scores_.cells[cell].values[at]);
+        varies |= own.size() > 1;
+      }
+      if (name.empty() ? varies && at != taken
                        : axes[at] == name || (at >= first_key && scores_.keys[at - first_key] == name))
         return at;
     }

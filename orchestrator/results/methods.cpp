@@ -37,11 +37,19 @@ void round_fractions(Json& value) {
   value = std::abs(number) >= 100 ? std::round(number) : std::stod(fmt::format("{:.3g}", number));
 }
 
+// A label may lose these numbers, but must still say that its cell has them where another doesn't.
+constexpr std::array kLastingWords = {std::pair("extend.base", "new base"),
+                                      std::pair("extend.finetune_steps", "tuned")};
+
 // Labeller finds the keys that the labels can do without.
 class Labeller {
  public:
   Labeller(const Scores& scores, bool of_models) : scores_(scores), of_models_(of_models) {
     for (const ScoredCell& cell : scores.cells) configs_.push_back(from_text(cell.config));
+    for (const auto& [key, word] : kLastingWords) {
+      if (!std::ranges::all_of(configs_, [&](const Json& config) { return config_lookup(config)(key) > 0; }))
+        partly_used_.insert(key);
+    }
   }
 
   std::vector<std::string> shortest() {
@@ -56,12 +64,8 @@ class Labeller {
         labels = std::move(shorter);
       }
     };
-    std::map<std::string, size_t> cells_by_label;
     for (const ScoredCell& cell : scores_.cells) {
-      for (const CellLabel& label : cell.labels) {
-        ++cells_by_label[label.text];
-        for (const std::string& key : label.keys) named_.insert(key);
-      }
+      for (const CellLabel& label : cell.labels) named_.insert(label.keys.begin(), label.keys.end());
     }
     for (const std::string& key : named_) try_without(replaced_, key);
     for (const ScoredCell& cell : scores_.cells) {
@@ -70,9 +74,6 @@ class Labeller {
       }
     }
     for (const std::string& key : shared_keys()) try_without(hidden_, key);
-    for (const auto& [text, cells] : cells_by_label) {
-      if (cells == scores_.cells.size()) try_without(hidden_labels_, text);
-    }
     for (Json& config : configs_) round_fractions(config);
     std::vector<std::string> rounded = all_labels();
     return count_distinct(rounded) < distinct ? labels : rounded;
@@ -107,15 +108,17 @@ class Labeller {
   std::string label_of(size_t index) const {
     const ScoredCell& cell = scores_.cells[index];
     Keys left_out = hidden_;
+    Keys unnamed = partly_used_;
     std::string of_model;
     std::string of_extension;
     for (const CellLabel& label : cell.labels) {
       const bool extends = std::ranges::any_of(
           label.keys, [](const std::string& key) { return setting_named(key).stage != Stage::kTrain; });
-      if (!hidden_labels_.contains(label.text)) (extends ? of_extension : of_model) += label.text + " ";
+      (extends ? of_extension : of_model) += label.text + " ";
       for (const std::string& key : label.keys) {
         if (!replaced_.contains(key)) continue;
         left_out.insert(key);
+        unnamed.erase(key);
         // A module's file stands where its encoding would.
         if (key == "position.encoding" || key == "position.module")
           left_out.insert({"position.encoding", "position.module"});
@@ -133,9 +136,14 @@ class Labeller {
     std::string label = trimmed(of_model + cell_label(model, scores_.keys, Stage::kTrain));
     const bool is_model = of_models_ && !cell.is_finetuned && whole("extend.scaling") != "fitted";
     if (!is_model) label = trimmed(label + " " + of_extension + extension_label(shown, scores_.keys));
+    for (const auto& [key, word] : kLastingWords) {
+      if (!is_model && unnamed.contains(key) && left_out.contains(key) && whole(key) > 0)
+        label = trimmed(label + " " + word);
+    }
     const std::string plain = !cell.labels.empty() && !is_model ? cell.labels[0].text
                               : whole("model.pretrained").is_null()
-                                  ? cell_label(without_keys(whole, {"position.base"}), {}, Stage::kTrain)
+                                  ? cell_label(without_keys(whole, {"position.base"}), {},
+                                               is_model ? Stage::kTrain : Stage::kExtend)
                               : cell.is_unextended ? "unchanged"
                                                    : extension_label(whole, {});
     return scores_.source_of(cell) + (label.empty() ? plain : label);
@@ -153,7 +161,9 @@ class Labeller {
   // The first are left out of every label, and the second where one of the user's labels names them.
   Keys hidden_ = {"data.eval"};
   Keys replaced_;
-  Keys named_, tried_, hidden_labels_;
+  Keys named_, tried_;
+  // These are the keys of kLastingWords that only some of the cells use.
+  Keys partly_used_;
 };
 
 }  // namespace

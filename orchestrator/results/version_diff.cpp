@@ -28,7 +28,7 @@ std::vector<size_t> pair_cells(const Scores& scores, std::vector<std::string>& k
       const ScoredCell& cell = scores.cells[index];
       if (is_paired[index]) continue;
       Json key = Json::array({by_hash ? cell.name.substr(cell.name.rfind('#')) : ""});
-      for (const size_t at : kept)
+      for (const size_t at : by_hash ? std::vector<size_t>() : kept)
         key.push_back(cell.selected.contains(scores.keys[at + scores.keys.size() - scores.axes.size()])
                           ? Json()
                           : cell.values[at]);

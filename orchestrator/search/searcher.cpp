@@ -8,11 +8,15 @@ namespace {
 
 using enum Trial::State;
 
-// Returns the status of the trial's highest rung, as CandidateScore has it.
+// Returns the status of the trial's first rung that isn't done, as CandidateScore has it. A new seed can
+// leave a lower rung pending.
 std::string status_of(const Trial& trial, const auto& scored) {
   const auto found = scored.find({trial.study, trial.number});
-  return found != scored.end() && found->second.contains(trial.rung) ? found->second.at(trial.rung).status
-                                                                     : "pending";
+  if (found == scored.end() || !found->second.contains(trial.rung)) return "pending";
+  for (const auto& [rung, score] : found->second) {
+    if (score.status != "done") return score.status;
+  }
+  return "done";
 }
 
 bool awaits_decision(const Trial& trial, const auto& scored) {
@@ -138,13 +142,16 @@ Searcher::Step Searcher::step(Standing standing) {
     evaluations_per_trial_ = std::max<size_t>(plan.criteria.size() / plan.cells.size(), 1);
     return Step{std::move(plan)};
   };
-  if (studies_.empty()) {
-    for (const Trial& trial : standing.trials)
-      next_numbers_[trial.study] = std::max(next_numbers_[trial.study], trial.number + 1);
-    return adopt(plan_of(standing.trials));
-  }
   Scored scored;
   for (const CandidateScore& score : standing.scores) scored[{score.study, score.trial}][score.rung] = score;
+  if (studies_.empty()) {
+    for (Trial& trial : standing.trials) {
+      next_numbers_[trial.study] = std::max(next_numbers_[trial.study], trial.number + 1);
+      // An edit has changed the score for which it was pruned.
+      if (trial.state == kPruned && status_of(trial, scored) == "pending") trial.state = kOpen;
+    }
+    return adopt(plan_of(standing.trials));
+  }
   bool has_news = false;
   int under_way = 0;
   for (const Trial& trial : trials_) {

@@ -356,14 +356,16 @@ std::vector<std::string> Scores::last_learners(const ScoredCell& cell) {
 
 std::vector<LearningPoint> Scores::learning_curves(const ScoredCell& cell) {
   // A step that only some of the seeds have reached would make the mean jump.
-  return databases_[cell.folder]->select_rows<LearningPoint>(R"(
+  return databases_[cell.folder]->select_rows<LearningPoint>(
+      R"(
       WITH jobs AS (SELECT value FROM json_each(?)), points AS MATERIALIZED (
         SELECT 0 AS length, step, loss, job FROM training_steps WHERE job IN jobs
-        UNION ALL SELECT length, step, loss, job FROM validation_steps WHERE job IN jobs),
+        UNION ALL SELECT length, step, loss, job FROM validation_steps
+        WHERE job IN jobs AND text = (SELECT validation_text FROM sweep_cells WHERE sweep = ? AND number = ?)),
       counts AS (SELECT length, count(DISTINCT job) AS seeds FROM points GROUP BY length)
       SELECT length, step, round(avg(loss), 4) AS loss FROM points JOIN counts USING (length)
       GROUP BY length, step HAVING count(*) = seeds ORDER BY length, step)",
-                                                             {Json(last_learners(cell))});
+      {Json(last_learners(cell)), cell.sweep, cell.number});
 }
 
 Windows Scores::windows(const Point& point) {

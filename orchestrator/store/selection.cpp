@@ -43,9 +43,10 @@ std::vector<std::string> doubts_about(const CandidateScore& best, const Rivals& 
     const bool can_go_further =
         setting.type == ValueType::kParameters || (value != setting.minimum && value != setting.maximum);
     if (tried.size() > 1 && can_go_further && (value == *tried.begin() || value == *tried.rbegin()))
-      doubts.push_back(
-          fmt::format("the best {} ({}) lies at the edge of its range, and a {} one may be better", name,
-                      to_label(value), value == *tried.begin() ? "lower" : "higher"));
+      doubts.push_back(fmt::format("the best {} ({}) lies at the edge of {}, and a {} one may be better",
+                                   name, to_label(value),
+                                   best.study.empty() ? "its range" : "what the search has tried",
+                                   value == *tried.begin() ? "lower" : "higher"));
   }
   return doubts;
 }

@@ -337,7 +337,7 @@ Table Snapshot::choices(const std::string& sweep) {
       SELECT DISTINCT method_label AS method,
              (SELECT group_concat(key || '=' || iif(type = 'real', printf('%.15g', value), iif(type IN ('true', 'false'), type, value)), ' ')
               FROM json_each(tuned)) AS chosen,
-             s.tuning ->> '$.metric' AS metric, k.value AS score,
+             k.metric, k.value AS score,
              (SELECT count(*) FROM sweep_candidates WHERE sweep = k.sweep AND method = k.method AND (rung = 0 OR tuned = '{}')) AS candidates
       FROM candidate_scores k JOIN sweeps s ON s.id = k.sweep WHERE is_chosen AND ? IN ('', name) ORDER BY k.sweep, k.cell)",
                           {sweep});

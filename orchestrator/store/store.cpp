@@ -175,8 +175,8 @@ void Store::set_status(const command::SetStatus& status) {
 
 void Store::add_steps(const std::string& job, const Progress& progress) {
   for (const ValidatedStep& step : progress.validations)
-    change("INSERT OR REPLACE INTO validation_steps VALUES (?, ?, ?, ?)",
-           {job, step.length, step.step, step.loss});
+    change("INSERT OR REPLACE INTO validation_steps VALUES (?, ?, ?, ?, ?)",
+           {job, step.length, step.step, step.loss, step.text});
   for (const LoggedStep& step : progress.steps) {
     change("INSERT OR REPLACE INTO training_steps VALUES (?, ?, ?, ?, ?)",
            {job, step.step, step.loss, step.lr, step.tokens_per_second});

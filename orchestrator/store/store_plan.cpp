@@ -120,9 +120,9 @@ void Store::add_cells(int64_t sweep, const Plan& plan) {
                 coalesce(?8 ->> '$.extend.all_steps', ?8 ->> '$.extend.finetune_steps', 0),
                 iif(?8 ->> '$.extend.finetune_steps' > 0, ?8 ->> '$.extend.finetune_length',
                     ?8 ->> '$.extend.earlier[#-1]."extend.finetune_length"'),
-                coalesce(?8 ->> '$.train.max_size', ?8 ->> '$.train.length'), ?6, ?7, ?8, ?9))",
+                coalesce(?8 ->> '$.train.max_size', ?8 ->> '$.train.length'), ?6, ?7, ?8, ?9, ?10))",
            {sweep, number, cell.name, cell.model, cell.parameters, cell.data, cell.targets, cell.config,
-            cell.labels});
+            cell.labels, cell.validation_text});
     const Candidacy& own = cell.candidacy;
     if (own.method.empty()) continue;
     change("INSERT INTO sweep_candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",

@@ -13,12 +13,18 @@ constexpr std::array kVersionedTables = {"sweeps",      "sweep_cells",      "swe
 
 const char* sweep_column(std::string_view table) { return table == "sweeps" ? "id" : "sweep"; }
 
-// The same file leads to other jobs once a corpus or a module has changed.
+// The same file leads to other jobs once a corpus or a module has changed, and to another choice as a search
+// than as a grid.
 bool drops_rows(Database& database, int64_t sweep, const Plan& plan) {
+  if ((database.select_one("SELECT tuning ->> '$.is_search' FROM sweeps WHERE id = ?", {sweep}) == 1) !=
+      plan.tuning.is_search)
+    return true;
   std::unordered_set<std::string_view> kept;
   for (const PlannedJob& job : plan.jobs) kept.insert(job.id);
   return !std::ranges::all_of(
-      column_as<std::string>(database.select("SELECT job FROM sweep_rows WHERE sweep = ?", {sweep})),
+      column_as<std::string>(database.select(
+          "SELECT job FROM sweep_rows WHERE sweep = ?1 UNION SELECT job FROM sweep_criteria WHERE sweep = ?1",
+          {sweep})),
       [&](const std::string& job) { return kept.contains(job); });
 }
 

@@ -111,6 +111,14 @@ std::string Candidates::identify(const std::vector<WrittenStage>& stages, bool i
     for (const char* key : {"select.data", "select.metric", "select.length", "search.metric", "search.length",
                             "search.halving", "search.rungs", "search.reduction", "search.seed"})
       written.push_back(sweep_.value(key));
+    for (const Exclusion& exclusion : sweep_.exclusions) {
+      for (const Variant& stage : exclusion.stages) {
+        Json& excluded = written.emplace_back();
+        for (const auto& [index, choices] : stage) {
+          for (const Choice& choice : choices) excluded[all_settings()[index].key].push_back(choice.value);
+        }
+      }
+    }
   }
   return sha256(to_text(written)).substr(0, 16);
 }
@@ -227,12 +235,15 @@ void Candidates::check() const {
   if (sweep_.is_search &&
       std::ranges::all_of(studies, [](const Study& study) { return study.ranges.empty(); }))
     refuse(sweep_.origin, "a search needs a range, such as `base: {{from: 1e3, to: 1e7, scale: log}}`");
+}
+
+std::set<std::string> Candidates::constant_keys() const {
+  std::set<std::string> keys;
   for (const Chosen& chosen : chosen_) {
-    if (chosen.values.size() < 2 && sweep_.overrides.empty() && !sweep_.is_search)
-      refuse(sweep_.written("select.over")->origin,
-             "select.over has {}, which has no list of values to choose from",
-             name_of_part(all_settings()[chosen.setting].key, chosen.parameter));
+    if (chosen.values.size() < 2 && !sweep_.is_search)
+      keys.insert(name_of_part(all_settings()[chosen.setting].key, chosen.parameter));
   }
+  return keys;
 }
 
 }  // namespace ropewalk

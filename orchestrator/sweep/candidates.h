@@ -17,8 +17,10 @@ class Candidates {
   // Calls `visit` with each cell that a written one stands for, before any defaults are derived.
   using Visit = std::function<void(const Cell&, const std::vector<WrittenStage>&, const Candidacy*)>;
   void for_each(const Cell& written, const std::vector<WrittenStage>& earlier, const Visit& visit);
-  // Refuses a search with no range, and a key of select.over that never varies.
+  // Refuses a search with no range.
   void check() const;
+  // Returns the keys of select.over that have no values to choose from.
+  std::set<std::string> constant_keys() const;
 
   // `candidacies` owns what the cells point to.
   std::deque<Candidacy> candidacies;

@@ -296,21 +296,35 @@ bool is_replaced_by_problems(const Setting& setting) {
 
 void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoices& derived,
                    const CheckpointSettings& models) {
-  // `unmodified` has the line and column of all that has an effect in the file as written, before any --set.
-  std::optional<std::set<std::pair<int, int>>> unmodified;
-  const auto has_effect = [&](const Origin& origin) {
-    if (expansion.effective.contains(origin)) return true;
-    if (sweep.overrides.empty() || origin.line == 0) return false;
-    if (!unmodified) {
-      unmodified.emplace();
-      const Sweep as_written =
-          parse_sweep(sweep.text, sweep.path, {}, sweep.is_search ? Mode::kSearch : Mode::kAsWritten);
-      if (is_too_large(as_written, derived, models)) refuse_size(as_written);
-      for (const Origin& used : walk_and_exclude(as_written, derived, models).effective)
-        unmodified->emplace(used.line, used.column);
-    }
-    return unmodified->contains({origin.line, origin.column});
+  // A --set may leave idle what has an effect in the file as written. `unmodified` has the line and column of
+  // all that has, and the keys that select.over has no choice for even there.
+  struct Unmodified {
+    std::set<std::pair<int, int>> effective;
+    std::set<std::string> constant_keys;
   };
+  std::optional<Unmodified> found;
+  const auto unmodified = [&]() -> const Unmodified& {
+    if (found) return *found;
+    const Sweep as_written =
+        parse_sweep(sweep.text, sweep.path, {}, sweep.is_search ? Mode::kSearch : Mode::kAsWritten);
+    if (is_too_large(as_written, derived, models)) refuse_size(as_written);
+    const Expansion whole = walk_and_exclude(as_written, derived, models);
+    found = {{}, whole.candidates->constant_keys()};
+    for (const Origin& used : whole.effective) found->effective.emplace(used.line, used.column);
+    return *found;
+  };
+  const auto may_be_idled = [&](const Origin& origin) {
+    return !sweep.overrides.empty() && origin.line != 0;
+  };
+  const auto has_effect = [&](const Origin& origin) {
+    return expansion.effective.contains(origin) ||
+           (may_be_idled(origin) && unmodified().effective.contains({origin.line, origin.column}));
+  };
+  for (const std::string& key : expansion.candidates->constant_keys()) {
+    const Origin& origin = sweep.written("select.over")->origin;
+    if (!may_be_idled(origin) || unmodified().constant_keys.contains(key))
+      refuse(origin, "select.over has {}, which has no list of values to choose from", key);
+  }
   for (const Exclusion& exclusion : sweep.exclusions) {
     // In a search, it may be for a trial that is still to come.
     if (!sweep.is_search && !has_effect(exclusion.origin)) {
@@ -321,7 +335,8 @@ void check_effects(const Sweep& sweep, const Expansion& expansion, DerivedChoice
   for (const Label& label : sweep.labels) {
     if (sweep.overrides.empty() && !sweep.is_search &&
         std::ranges::none_of(expansion.cells, [&](const Cell& cell) { return has_label(cell, label); }))
-      refuse(label.origin, "the label '{}' matches no cell", label.text);
+      refuse(label.origin, "the label '{}' matches no cell. A key may need its section, as in extend.base",
+             label.text);
   }
   for_each_written(sweep, [&](size_t index, const std::vector<Choice>& choices) {
     const Origin origin = choices[0].key_origin.value_or(sweep.origin);
@@ -371,7 +386,15 @@ Grid expand(const Sweep& sweep, DerivedChoices& derived, const CheckpointSetting
   if (expansion.cells.empty()) refuse(sweep.exclusions.at(0).origin, "exclude removes every cell");
   expansion.candidates->check();
   CellChecker checker(derived);
-  for (const Cell& cell : expansion.cells) checker.check(cell);
+  for (const Cell& cell : expansion.cells) {
+    try {
+      checker.check(cell);
+    } catch (const InputError& error) {
+      if (!sweep.is_search || !sweep.trials.empty()) throw;
+      fail<InputError>("{}\nThe search begins in the middle of its ranges, at {}", error.what(),
+                       to_text(cell.candidacy->tuned));
+    }
+  }
   check_effects(sweep, expansion, derived, models);
   std::vector<std::string> notes = explain(sweep, expansion);
   return {std::move(expansion.cells), std::move(notes), std::move(expansion.candidates)};

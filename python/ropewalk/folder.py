@@ -30,15 +30,16 @@ class Run:
         return f"Run({str(self.folder)!r})"
 
     def _output(self, command: str, *arguments: str, **options: object) -> str:
-        return program.output_of(
-            [command, f"--out={self.folder}", *program.flags(options), *(["--", *arguments] if arguments else [])]
-        )
+        separator = ["--"] if any(argument.startswith("-") for argument in arguments) else []
+        return program.output_of([command, f"--out={self.folder}", *program.flags(options), *separator, *arguments])
 
     def _frame(self, command: str, *arguments: str, **options: object) -> DataFrame:
         # The helper and the `ropewalk` command import this package too, and pandas would slow them.
         from pandas import DataFrame
 
-        return DataFrame(**json.loads(self._output(command, *arguments, format="split", **options)))
+        frame = DataFrame(**json.loads(self._output(command, *arguments, format="split", **options)))
+        # A column with no values would hold None, on which arithmetic fails.
+        return frame.astype(dict.fromkeys(frame.columns[frame.isna().all()], float)) if len(frame) else frame
 
     def query(self, sql: str) -> DataFrame:
         """Runs one statement, which can only read."""

@@ -93,7 +93,7 @@ class Study:
             trial.report(values[rung], self.reduction**rung)
             self.reported[trial.number], self.is_pruned[trial.number] = rung + 1, trial.should_prune()
         is_open, has_value = known["state"] == "open", known["status"] == "done"
-        if is_open and known["status"] == "pending":
+        if known["status"] == "pending" and known["state"] != "invalid":
             return False
         if is_open and has_value and known["rung"] + 1 < self.rungs and not self.is_pruned[trial.number]:
             return True

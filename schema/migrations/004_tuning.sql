@@ -5,16 +5,19 @@ CREATE TABLE validation_steps (
   length INTEGER NOT NULL,
   step INTEGER NOT NULL,
   loss REAL NOT NULL,
+  -- The text that it was measured on, as the sweep names it.
+  text TEXT NOT NULL,
   PRIMARY KEY (job, length, step)
 ) WITHOUT ROWID;
 
 CREATE VIEW validation AS
-SELECT job, step, length, loss FROM validation_steps v WHERE EXISTS (SELECT 1 FROM sweep_jobs WHERE job = v.job);
+SELECT job, step, length, loss, text FROM validation_steps v WHERE EXISTS (SELECT 1 FROM sweep_jobs WHERE job = v.job);
 
 ALTER TABLE sweep_jobs ADD COLUMN predecessor_number INTEGER NOT NULL DEFAULT -1;
 
 -- A JSON array with the text and the keys of each label that matches.
 ALTER TABLE sweep_cells ADD COLUMN labels TEXT;
+ALTER TABLE sweep_cells ADD COLUMN validation_text TEXT;
 
 CREATE VIEW labels AS
 SELECT s.name AS sweep, c.name AS cell, group_concat(json_extract(l.value, '$.text'), ' ') AS label
@@ -40,6 +43,8 @@ CREATE TABLE sweep_candidates (
   is_chosen INTEGER NOT NULL DEFAULT 0,
   PRIMARY KEY (sweep, cell)
 ) WITHOUT ROWID;
+
+CREATE INDEX sweep_candidates_by_trial ON sweep_candidates (sweep, study, trial);
 
 -- The evaluations whose mean is a candidate's score.
 CREATE TABLE sweep_criteria (
@@ -69,9 +74,11 @@ CREATE TABLE search_trials (
 ) WITHOUT ROWID;
 
 CREATE VIEW candidate_scores AS
-SELECT k.*, iif(missing = 0, value, NULL) AS value, seeds,
+-- Perplexities are averaged as their logarithms, and so go by those names.
+SELECT k.*, CASE json_extract(s.tuning, '$.metric') WHEN 'perplexity' THEN 'loss' WHEN 'long_ppl' THEN 'key_loss' ELSE json_extract(s.tuning, '$.metric') END AS metric,
+       iif(missing = 0, value, NULL) AS value, seeds,
        CASE WHEN missing = 0 THEN 'done' WHEN waiting > 0 THEN 'pending' WHEN failed > 0 THEN 'failed' ELSE 'no number' END AS status
-FROM sweep_candidates k JOIN (
+FROM sweep_candidates k JOIN sweeps s ON s.id = k.sweep JOIN (
   SELECT sweep, cell, avg(value) AS value, count(*) AS seeds, sum(missing) AS missing, sum(waiting) AS waiting, sum(failed) AS failed
   FROM (
     SELECT sweep, cell, avg(value) AS value, count(*) - count(value) AS missing, sum(status IN ('pending', 'running')) AS waiting,
@@ -86,14 +93,14 @@ FROM sweep_candidates k JOIN (
   GROUP BY sweep, cell) USING (sweep, cell);
 
 CREATE VIEW selection AS
-SELECT s.name AS sweep, method_label AS method, tuned AS settings, json_extract(s.tuning, '$.metric') AS metric, value, seeds,
+SELECT s.name AS sweep, method_label AS method, tuned AS settings, metric, value, seeds,
        status, is_chosen, c.name AS cell
 FROM candidate_scores k JOIN sweeps s ON s.id = k.sweep JOIN sweep_cells c ON c.sweep = k.sweep AND c.number = k.cell
 WHERE NOT is_probe;
 
 CREATE VIEW trials AS
 SELECT s.name AS sweep, (SELECT method_label FROM sweep_candidates WHERE sweep = t.sweep AND study = t.study) AS method,
-       t.number AS trial, t.point AS settings, t.state, k.rung, json_extract(s.tuning, '$.metric') AS metric, k.value, k.status,
+       t.number AS trial, t.point AS settings, t.state, k.rung, k.metric, k.value, k.status,
        c.name AS cell, nullif(t.reason, '') AS reason
 FROM search_trials t JOIN sweeps s ON s.id = t.sweep
 LEFT JOIN candidate_scores k ON k.sweep = t.sweep AND k.study = t.study AND k.trial = t.number

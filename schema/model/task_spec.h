@@ -13,6 +13,18 @@ using namespace declaring;
 // Decodes says for how many sequences at once a task holds every layer's keys and values.
 enum class Decodes : uint8_t { kNothing, kOneSequence, kMicroBatch };
 
+// Returns the number of a generated task's first sample. Those for validation lie apart from all of the
+// test's.
+inline int64_t first_sample_of(const Settings& settings) {
+  return settings.has("eval.other_problems") ? int64_t{1} << 32 : 0;
+}
+
+// Returns why_unsupported() for the task `name`, whose prompts have at least `shortest` tokens.
+inline std::string why_too_short(const ScoredText& text, const std::string& name, int64_t shortest) {
+  return text.length >= shortest ? ""
+                                 : fmt::format("a prompt of {} takes at least {} tokens", name, shortest);
+}
+
 // TaskSpec is the base of every family of tasks, and supplies its defaults. A family that differs hides the
 // member with its own.
 struct TaskSpec {

@@ -20,7 +20,7 @@ std::vector<Setting> select_settings() {
 std::vector<Setting> search_settings() {
   const Condition halves = one_of("search.halving", {"train.steps", "extend.finetune_steps", "eval.tokens", "eval.samples"});
   return {
-    {.key = "search.trials", .stage = kSweep, .default_value = 30, .minimum = 1, .maximum = 10000,
+    {.key = "search.trials", .stage = kSweep, .default_value = 30, .minimum = 1, .maximum = 2000,
      .help = "Points that `ropewalk search` tries in the sweep's ranges, for each combination of its lists."},
     {.key = "search.metric", .type = kText, .stage = kSweep, .derived_default = "select.metric", .canonical = lower_case,
      .help = "What it aims at."},

@@ -83,7 +83,7 @@ std::optional<Validation> read_validation(const Settings& settings, std::string_
                                           const ModelShape& shape) {
   if (!settings.has(key)) return std::nullopt;
   const Json& planned = settings.at(key);
-  Validation validation{planned.at("every"), planned.at("text")};
+  Validation validation{planned.at("every"), planned.at("text"), planned.at("name")};
   for (const int64_t length : planned.at("lengths")) {
     if (shape.position_rows > 0 && length > shape.position_rows) continue;
     const Settings scored = settings.with(planned.at("settings")).with({{"eval.length", length}});

@@ -100,6 +100,7 @@ struct EvalSpec {
 struct Validation {
   int64_t every = 0;
   TextSpan text;
+  std::string text_name;
   // There is one for each length.
   std::vector<EvalSpec> evaluations;
 };

@@ -29,7 +29,7 @@ struct Algorithmic : TaskSpec {
       : algorithm{settings.word("data.task"), settings.find<double>("eval.ignore_share").value_or(0)},
         size(settings.integer("eval.size")),
         samples(settings.integer("eval.samples")),
-        first_sample(settings.has("eval.other_problems") ? int64_t{1} << 32 : 0) {}
+        first_sample(first_sample_of(settings)) {}
 
   // Returns a problem that no model was trained on. It depends on no model, and on no seed.
   std::optional<Example> problem(int64_t sample) const {

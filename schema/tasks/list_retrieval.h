@@ -22,12 +22,11 @@ struct ListRetrieval : TaskSpec {
   ListRetrieval(const Settings& settings, const ModelShape& /*shape*/)
       : name(settings.word("eval.task")),
         prompt_template(settings.at("eval.wording")),
-        samples(settings.integer("eval.samples")) {}
+        samples(settings.integer("eval.samples")),
+        first_sample(first_sample_of(settings)) {}
 
   std::string why_unsupported(const ScoredText& text) const {
-    const int64_t shortest = shortest_length(prompt_template) + prompt_template.listing.slack;
-    return text.length >= shortest ? ""
-                                   : fmt::format("a prompt of {} takes at least {} tokens", name, shortest);
+    return why_too_short(text, name, shortest_length(prompt_template) + prompt_template.listing.slack);
   }
 
   double inputs(const ScoredText& text) const { return static_cast<double>(samples * text.length); }
@@ -37,6 +36,7 @@ struct ListRetrieval : TaskSpec {
   std::string name;
   PromptTemplate prompt_template;
   int64_t samples;
+  int64_t first_sample;
 };
 
 }  // namespace ropewalk::tasks

@@ -59,15 +59,14 @@ struct Retrieval : TaskSpec {
         prompt_template(settings.at("eval.wording")),
         depths(settings.at("eval.depths").get<std::vector<double>>()),
         samples(settings.integer("eval.samples")),
+        first_sample(first_sample_of(settings)),
         omits_needle(settings.flag("eval.omit_needle")) {
     if (std::set(depths.begin(), depths.end()).size() != depths.size())
       throw SettingError({"eval.depths"}, "eval.depths has a depth twice");
   }
 
   std::string why_unsupported(const ScoredText& text) const {
-    const int64_t shortest = shortest_length(prompt_template);
-    return text.length >= shortest ? ""
-                                   : fmt::format("a prompt of {} takes at least {} tokens", name, shortest);
+    return why_too_short(text, name, shortest_length(prompt_template));
   }
 
   double inputs(const ScoredText& text) const {
@@ -82,6 +81,7 @@ struct Retrieval : TaskSpec {
   std::vector<double> depths;
   // This many prompts are asked at each depth.
   int64_t samples;
+  int64_t first_sample;
   bool omits_needle;
 };
 

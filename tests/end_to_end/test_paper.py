@@ -36,7 +36,7 @@ def test_labels_replace_the_keys_that_they_name_and_leave_out_what_is_shared(scr
     scripted.write(**SWEEP)
     scripted.run()
     assert labels(scripted) == ["RoPE", "RoPE YaRN", AWKWARD]
-    assert labels(scripted, "--where", "encoding=rope") == ["RoPE", "YaRN"]
+    assert labels(scripted, "--where", "encoding=rope") == ["RoPE", "RoPE YaRN"]
     assert scripted.to_run("--set", "labels=") == 0
     scripted.run(
         "--set", "extend.factor=[2, 4]", "--set", "position={base: [100, 1e4]}", "--set", 'labels={"base=100,1e4": Any}'
@@ -131,3 +131,18 @@ def test_figures_of_retrieval_and_training_and_tensorboards_own_reader(project):
             == [pytest.approx(row) for row in project.sql(query)]
             != []
         )
+
+
+def test_a_label_keeps_the_users_names_and_says_who_is_tuned(scripted):
+    scripted.write(
+        extend=[{"scaling": "none"}, {"scaling": "yarn", "factor": 4, "finetune_steps": 5}, {"base": 5e5}],
+        labels={"encoding=rope": "RoPE", "scaling=yarn": "+ YaRN"},
+    )
+    scripted.run()
+
+    def labels(*flags):
+        rows = scripted.ropewalk("results", "--pivot", "--format=csv", "--columns=label", *flags).stdout.splitlines()
+        return rows[1:]
+
+    assert labels() == ["RoPE", "RoPE + YaRN tuned 5", "RoPE new base"]
+    assert labels("--where=scaling=yarn") == ["RoPE + YaRN"]

@@ -41,7 +41,7 @@ def test_it_closes_in_and_an_extended_one_repeats_nothing(scripted):
 
 def test_a_killed_search_loses_no_trial(scripted):
     scripted.write(**SPACE, search={"trials": 40, "sampler": "tpe"}, resources={"lease_seconds": 4})
-    first = scripted.start("search", "sweep.yaml", "--workers", "2", "--set", "search.trials=3000")
+    first = scripted.start("search", "sweep.yaml", "--workers", "2", "--set", "search.trials=2000")
     wait_for(
         lambda: (scripted.folder / "results.db").exists() and scripted.value("SELECT count(value) FROM trials") >= 3
     )
@@ -134,3 +134,25 @@ def test_a_search_runs_in_one_allocation(scripted):
     wait_for(lambda: not state_of(job))
     assert scripted.value("SELECT count(value) FROM trials") == 8
     assert (scripted.folder / "logs/slurm.log").read_text().count("Searching on 2 CPU workers") == 1
+
+
+def test_a_point_is_tried_once_it_is_no_longer_excluded(scripted):
+    space = {
+        "position": {"base": {"from": 10, "to": 1000, "count": 3, "scale": "log"}},
+        "search": {"sampler": "random"},
+    }
+    scripted.write(**space, exclude=[{"position.base": 10}])
+    search(scripted)
+    assert scripted.sql("SELECT DISTINCT base FROM results ORDER BY 1") == [(100,), (1000,)]
+    scripted.write(**space)
+    search(scripted)
+    assert scripted.sql("SELECT DISTINCT base FROM results ORDER BY 1") == [(10,), (100,), (1000,)]
+
+
+def test_new_seeds_reach_every_rung_of_a_halving_search(scripted):
+    scripted.write(**SPACE, train={"steps": 27}, search={"trials": 9, "halving": "train.steps"})
+    search(scripted)
+    search(scripted, "--set", "train.seed=[0, 1]", "--set", "search.trials=12")
+    assert scripted.sql("SELECT count(DISTINCT trial), sum(status != 'done'), sum(state = 'open') FROM trials") == [
+        (12, 0, 0)
+    ]

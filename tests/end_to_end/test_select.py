@@ -161,3 +161,33 @@ def test_what_would_not_be_an_honest_choice_is_refused(project):
         project.write(train={"lr": [1e-3, 1e-2]}, select=SELECT | changes)
         assert cause in project.run(status=2).stderr, changes
     assert not project.folder.exists()
+
+
+def test_retrieval_is_validated_on_other_keys(project):
+    project.write_validation_text()
+    project.write(
+        train={"lr": [1e-3, 2e-3]},
+        eval={"tasks": ["needle"], "haystack": "needles", "lengths": [64], "samples": 2},
+        select=SELECT | {"metric": "needle_loss"},
+    )
+    project.run()
+    tested = project.value("SELECT avg(answer_loss) FROM retrieval")
+    assert 1e-4 < abs(project.value("SELECT value FROM selection WHERE is_chosen") - tested) < 1
+
+
+def test_another_validation_text_makes_a_version_and_a_score_has_its_own_name(scripted):
+    scripted.write_validation_text()
+    scripted.write(train={"lr": [1e-3, 2e-3]}, select=SELECT | {"metric": "perplexity"})
+    scripted.run()
+    assert scripted.sql("SELECT DISTINCT metric FROM selection") == [("loss",)]
+    (scripted.path / "validation.txt").write_text(" ".join(map(str, range(3000))))
+    scripted.run()
+    assert scripted.value("SELECT count(*) FROM versions") == 2
+
+
+def test_an_override_may_fix_a_choice_but_hides_no_mistake(scripted):
+    scripted.write_validation_text()
+    scripted.write(train={"lr": [1e-3, 2e-3]}, select=SELECT)
+    scripted.run("--set", "train.lr=1e-3")
+    scripted.write(extend={"base": [2e4, 5e4]}, select=SELECT | {"over": ["base"]})
+    assert "position.base, which has no list" in scripted.run("--set", "train.steps=9", status=2).stderr

@@ -39,9 +39,9 @@ def test_a_longer_training_goes_on_from_the_trunk_and_has_the_bits_of_a_fresh_on
     for curve in ("SELECT job, step, loss, lr FROM training", "SELECT * FROM validation"):
         assert project.sql(curve) == project.sql(curve, folder="fresh")
 
-    assert len(list(project.folder.glob("checkpoints/*-*"))) == 2
+    assert len(list(project.folder.glob("checkpoints/*.trunk/*"))) == 2
     project.ropewalk("clean", "--out", "runs/tiny")
-    assert len(list(project.folder.glob("checkpoints/*-*"))) == 2
+    assert len(list(project.folder.glob("checkpoints/*.trunk/*"))) == 2
     project.ropewalk("clean", "--out", "runs/tiny", "--weights")
     assert not list(project.folder.glob("checkpoints/*"))
 
@@ -54,7 +54,7 @@ def test_lengths_of_training_in_one_sweep_share_a_trunk_and_its_cost(project):
     assert "trunk after step 9" in project.logs() and "trunk after step 18" in project.logs()
 
     # A damaged state is passed over for an earlier one.
-    (latest,) = project.folder.glob("checkpoints/*-36.resume.safetensors")
+    (latest,) = project.folder.glob("checkpoints/*.trunk/36.resume.safetensors")
     latest.write_bytes(latest.read_bytes()[:-9])
     project.run("--workers", "2", "--set", "train.steps=50")
     assert project.logs().count("trunk after step 18") == 2

@@ -7,7 +7,7 @@ Accumulator accumulator_for(const tasks::ListRetrieval& task, const Evaluation& 
   const int64_t slack = task.prompt_template.listing.slack;
   const auto question_at = [slack, &task, &evaluation](int64_t index) {
     Text& text = evaluation.attempt.text();
-    Random random{index};
+    Random random{task.first_sample + index};
     const Prompt prompt =
         text.prompt(task.prompt_template, {Split::kEvaluation, evaluation.text.length - slack}, random);
     Question question{.prompt = {prompt.tokens.begin(), prompt.tokens.end() - prompt.answer_tokens},

@@ -21,6 +21,7 @@ class RetrievalScorer {
         template_(task.prompt_template),
         depths_(task.depths),
         samples_(task.samples),
+        first_sample_(task.first_sample),
         omits_needle_(task.omits_needle),
         length_(evaluation.text.length) {}
 
@@ -38,7 +39,7 @@ class RetrievalScorer {
   // Returns a prompt with its answer. It depends on no model, and its key doesn't depend on the length
   // either.
   Prompt prompt(double depth, int64_t sample) const {
-    Random random{std::bit_cast<int64_t>(depth), sample};
+    Random random{std::bit_cast<int64_t>(depth), first_sample_ + sample};
     return attempt_.text().prompt(template_, {Split::kEvaluation, length_, depth, omits_needle_}, random);
   }
 
@@ -113,6 +114,7 @@ class RetrievalScorer {
   const PromptTemplate& template_;
   const std::vector<double>& depths_;
   int64_t samples_;
+  int64_t first_sample_;
   bool omits_needle_;
   int64_t length_;
 };

@@ -111,7 +111,9 @@ std::optional<ResumePoint> Attempt::load_trunk() {
 }
 
 void Attempt::save_trunk(int64_t step, JobState state) {
-  save(RunFolder::trunk_point(spec_.training()->trunk, step), std::move(state));
+  const std::string& trunk = spec_.training()->trunk;
+  fs::create_directories(folder_.trunk_points(trunk));
+  save(RunFolder::trunk_point(trunk, step), std::move(state));
 }
 
 bool Attempt::checkpoint_if_due(double fraction, int64_t new_tokens, const std::function<JobState()>& state) {

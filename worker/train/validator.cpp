@@ -54,7 +54,8 @@ double Validator::loss_of(const ScoredText& scored) {
 void Validator::after(int64_t step) {
   if (!text_ || (step % spec_.validation->every != 0 && step != spec_.steps)) return;
   for (const EvalSpec& evaluation : spec_.validation->evaluations) {
-    const ValidatedStep point{step, evaluation.text.length, loss_of(evaluation.text)};
+    const ValidatedStep point{step, evaluation.text.length, loss_of(evaluation.text),
+                              spec_.validation->text_name};
     text_->verify();
     if (!std::isfinite(point.loss)) continue;
     attempt_.log_step(curve_.emplace_back(point));
@@ -73,7 +74,10 @@ void Validator::restore(const Json& values) {
   values.value("validation", Json::object())
       .value(spec_.validation->text.digest, Json::array())
       .get_to(curve_);
-  for (const ValidatedStep& point : curve_) attempt_.log_step(point);
+  for (ValidatedStep& point : curve_) {
+    point.text = spec_.validation->text_name;
+    attempt_.log_step(point);
+  }
 }
 
 }  // namespace ropewalk
