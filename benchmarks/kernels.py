@@ -34,7 +34,7 @@ def matrix_rate(bench: Bench, bf16: bool) -> float:
     x, weight = (torch.randn(rows, 128, dtype=torch.bfloat16 if bf16 else torch.float32) for rows in (1024, 704))
     ways = [(x, weight)] if bf16 else [(x, weight), (x.to_mkldnn(), weight.to_mkldnn())]
     seconds = [best_of(100, functools.partial(F.linear, *operands)) for operands in ways]
-    return 2 * 1024 * 128 * 704 / min(*seconds, own_seconds(bench, "product"))
+    return 2 * 1024 * 128 * 704 / min(*seconds, own_seconds(bench, "product", "bf16" if bf16 else "fp32"))
 
 
 def peer_attention(kind: str) -> Callable[[], object]:

@@ -45,6 +45,11 @@ class Bench:
     def ropewalk(self) -> Path:
         return self.build / "bin/ropewalk"
 
+    @property
+    def package_folder(self) -> Path:
+        """Where `import ropewalk` finds this build's package."""
+        return self.build / "share/ropewalk/python"
+
     def run_sweep(self, sections: dict[str, Any], *flags: str) -> Run:
         """In a new folder, and on the benchmark's text unless `sections` names other data."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))

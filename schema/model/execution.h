@@ -12,12 +12,13 @@ namespace ropewalk {
 enum class AttentionTerms : uint8_t {
   kByDistance,  // Nothing, or a bias that depends only on the distance.
   kByPair,      // Other terms for each query and key, as Shaw's and ReRoPE's are.
-  kBlockBias,   // A bias that is computed for each block of queries, as FIRE's and FoX's are.
+  kInKernel,    // A bias for each query and key that our CPU kernel computes, as FIRE's and FoX's are.
+  kBlockBias,   // Any other bias that is computed for each block of queries.
 };
 
 enum class AttentionKind : uint8_t {
   kTiled,    // Our CPU kernel, which keeps no weights for the backward pass.
-  kFused,    // LibTorch's CUDA kernels, which keep none either.
+  kFused,    // A composition of that kernel, or of LibTorch's CUDA kernels. It keeps none either.
   kBlocked,  // Plain tensor operations on a block of queries at a time. They serve every method.
 };
 
@@ -36,7 +37,8 @@ constexpr int64_t channels_for_sums(int64_t group) { return 3 * group + 1; }
 // kernels need beside a head's own, and is empty if they can't serve the method.
 constexpr AttentionKind attention_kind(AttentionTerms terms, std::optional<int64_t> fused_channels,
                                        bool has_cap, int64_t head_dim, bool on_gpu) {
-  if (!on_gpu) return terms == AttentionTerms::kByDistance ? AttentionKind::kTiled : AttentionKind::kBlocked;
+  if (!on_gpu && (terms == AttentionTerms::kByDistance || terms == AttentionTerms::kInKernel))
+    return AttentionKind::kTiled;
   const bool can_fuse = fused_channels && !has_cap && head_dim + *fused_channels <= kMostFusedChannels;
   return can_fuse ? AttentionKind::kFused : AttentionKind::kBlocked;
 }
@@ -50,7 +52,7 @@ constexpr bool recomputes_blocks(bool on_gpu, bool is_checkpointing) { return on
 constexpr int64_t queries_per_block(AttentionTerms terms, int64_t rows, int64_t length, int64_t window,
                                     bool on_gpu) {
   // FIRE has a hidden layer for each logit.
-  const int64_t logits = (on_gpu ? 1 << 28 : 1 << 21) / (terms == AttentionTerms::kBlockBias ? 4 : 1);
+  const int64_t logits = (on_gpu ? 1 << 28 : 1 << 21) / (terms >= AttentionTerms::kInKernel ? 4 : 1);
   const int64_t keys =
       window > 0 ? std::clamp<int64_t>(2 * window, std::min<int64_t>(1024, length), length) : length;
   return std::max<int64_t>(logits / (rows * keys), 8);
@@ -71,9 +73,9 @@ constexpr int64_t positions_per_logit_block(int64_t vocabulary, bool on_gpu) {
 constexpr int64_t positions_per_feed_forward_tile(bool on_gpu) { return on_gpu ? 32768 : 2048; }
 
 // Says whether a checkpoint's embedding and head keep the 16 bits that they are stored in. They are never
-// rounded, and a CPU, which computes logits in fp32, would have to widen the head again for each block.
-constexpr bool keeps_narrow_head(bool is_stored_at_job_precision, bool on_gpu) {
-  return is_stored_at_job_precision && on_gpu;
+// rounded. A CPU computes logits in fp32, and its kernel widens only bf16 as it reads.
+constexpr bool keeps_narrow_head(bool is_stored_at_job_precision, bool on_gpu, bool is_bf16) {
+  return is_stored_at_job_precision && (on_gpu || is_bf16);
 }
 
 }  // namespace ropewalk

@@ -9,7 +9,7 @@ struct Alibi : EncodingSpec {
   Alibi(const Settings& /*settings*/, const ModelShape& shape) : is_rounded(shape.rounds_alibi) {}
 
   AttentionTerms attention_terms(int64_t /*length*/, Precision /*precision*/) const {
-    return is_rounded ? AttentionTerms::kBlockBias : AttentionTerms::kByDistance;
+    return is_rounded ? AttentionTerms::kInKernel : AttentionTerms::kByDistance;
   }
 
   static std::optional<int64_t> fused_channels(const ModelShape& shape) {

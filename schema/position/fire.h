@@ -27,7 +27,7 @@ struct Fire : EncodingSpec {
   }
   static std::optional<int64_t> fused_channels(const ModelShape& /*shape*/) { return std::nullopt; }
   static AttentionTerms attention_terms(int64_t /*length*/, Precision /*precision*/) {
-    return AttentionTerms::kBlockBias;
+    return AttentionTerms::kInKernel;
   }
   static constexpr int64_t kFloatsPerPair = kHiddenUnits + 8;
 

@@ -14,7 +14,7 @@ struct Fox : EncodingSpec {
     return channels_for_sums(shape.heads / shape.kv_heads);
   }
   static AttentionTerms attention_terms(int64_t /*length*/, Precision /*precision*/) {
-    return AttentionTerms::kBlockBias;
+    return AttentionTerms::kInKernel;
   }
 };
 

@@ -261,7 +261,12 @@ std::optional<int64_t> ModelSpec::fused_channels() const {
 
 AttentionTerms ModelSpec::attention_terms(int64_t length) const {
   if (std::ranges::any_of(modules, &ModuleSpec::works_in_blocks)) return AttentionTerms::kBlockBias;
-  return std::visit([&](const auto& kind) { return kind.attention_terms(length, precision); }, encoding);
+  const AttentionTerms own =
+      std::visit([&](const auto& kind) { return kind.attention_terms(length, precision); }, encoding);
+  const auto has_bias = [](const ModuleSpec& module) { return module.has(ModuleMethod::kBias); };
+  return own == AttentionTerms::kInKernel && std::ranges::any_of(modules, has_bias)
+             ? AttentionTerms::kBlockBias
+             : own;
 }
 
 void ModelSpec::check(int64_t length) const {

@@ -46,13 +46,14 @@ class MemoryModel {
         scored_positions_(length_) {
     if (shape_.has_attention_sinks && fused_channels_ != 0) fused_channels_.reset();
     if (job.model.positions.has_gaps() && std::holds_alternative<position::Alibi>(job.model.encoding))
-      terms_ = AttentionTerms::kBlockBias;
+      terms_ = std::max(terms_, AttentionTerms::kInKernel);
     if (const auto* evaluation = std::get_if<EvalSpec>(&job.work)) {
       std::visit(
           [&]<typename Task>(const Task& task) {
             scored_positions_ = task.scored_positions(evaluation->text);
             if (!Task::kObservesAttention) return;
-            terms_ = std::max(terms_, AttentionTerms::kByPair);
+            terms_ =
+                terms_ >= AttentionTerms::kInKernel ? AttentionTerms::kBlockBias : AttentionTerms::kByPair;
             fused_channels_.reset();
           },
           evaluation->task);
@@ -95,7 +96,8 @@ class MemoryModel {
     const double held = job_.weight_precision() ? bytes_of(*job_.weight_precision()) : stored;
     const double matrices = real(shape_.block_matrix_parameters());
     return held * matrices +
-           (keeps_narrow_head(held == stored, on_gpu_) ? held : kFloatBytes) * (parameters_ - matrices);
+           (keeps_narrow_head(held == stored, on_gpu_, /*is_bf16=*/false) ? held : kFloatBytes) *
+               (parameters_ - matrices);
   }
 
   double adapters() const {
@@ -159,18 +161,17 @@ class MemoryModel {
     const int64_t feed_forward = std::max<int64_t>(shape_.active_experts, 1) *
                                      (shape_.up_dim() + (with_matrix_inputs ? shape_.ffn_dim : 0)) +
                                  4 * shape_.active_experts * shape_.dim;
-    // A GPU also keeps each block's last update, which only the next block adds.
-    const double stream =
-        2 * kFloatBytes + operand_bytes_ * ((on_gpu_ ? 1 : 0) + (with_matrix_inputs ? 2 : 0));
+    // Each block's last update is kept too, since only the next block adds it.
+    const double stream = 2 * kFloatBytes + operand_bytes_ * (with_matrix_inputs ? 3 : 1);
     return tokens_ *
                (stream * real(shape_.dim) + operand_bytes_ * real(outputs * shape_.heads * shape_.head_dim)) +
            attention + tile * operand_bytes_ * real(feed_forward);
   }
 
-  bool is_blocked() const {
-    return attention_kind(terms_, fused_channels_, shape_.attention_cap > 0, shape_.head_dim, on_gpu_) ==
-           AttentionKind::kBlocked;
+  AttentionKind kind() const {
+    return attention_kind(terms_, fused_channels_, shape_.attention_cap > 0, shape_.head_dim, on_gpu_);
   }
+  bool is_blocked() const { return kind() == AttentionKind::kBlocked; }
 
   double floats_per_pair() const {
     int64_t floats =
@@ -208,7 +209,7 @@ class MemoryModel {
       block +=
           kFloatBytes * (4 * real(rows_ * heads_) + 2 * floats_per_pair()) * real(block_queries() * length_);
     // Fused attention makes wider copies of q, k, v and the output, and of their gradients.
-    if (on_gpu_ && !is_blocked() && *fused_channels_ > 0) {
+    if (kind() == AttentionKind::kFused && *fused_channels_ > 0) {
       block += (job_.training() != nullptr ? 8 : 4) * operand_bytes_ * real(rows_ * length_) *
                real(heads_ * (shape_.head_dim + std::min(*fused_channels_, length_)));
     }

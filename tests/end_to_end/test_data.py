@@ -1,12 +1,15 @@
 """Tokenizers, token shards and documents."""
 
+import importlib
+import io
 import json
+import random
 
 import numpy as np
 import plain_model
 import pytest
 import torch
-from harness import real_text, trained_tokenizer
+from harness import ROOT, real_text, trained_tokenizer
 from safetensors.torch import load_file
 
 TEXT = real_text().decode()
@@ -98,3 +101,21 @@ def test_a_token_past_the_embedding_matters_only_in_the_text(project):
     assert project.to_run() == 1
     (project.path / "text.txt").write_text("An <extra> " + TEXT)
     assert "'<extra>', whose id is 400" in project.run(status=2).stderr
+
+
+@pytest.mark.parametrize("like_llama", [False, True])
+def test_no_cut_changes_an_id(tmp_path, monkeypatch, like_llama):
+    monkeypatch.syspath_prepend(ROOT / "python")
+    streaming = importlib.import_module("ropewalk.prepare.streaming")
+    for name, size in {"PIECE": 300, "SEAM": 120, "BATCH": 5000}.items():
+        monkeypatch.setattr(streaming, f"{name}_CHARACTERS", size)
+    tokenizer = trained_tokenizer(tmp_path, like_llama)
+    draw = random.Random(0)
+    for _ in range(10):
+        # How a run is split depends on where it begins, which no seam within it can see.
+        parts = [
+            draw.choice([" ", "-", "=", "é😀", "\n"]) * draw.randrange(250) + TEXT[at : at + draw.randrange(900)]
+            for at in draw.sample(range(50_000), draw.randrange(60))
+        ]
+        pieces = streaming.encode_stream(tokenizer, io.StringIO("".join(parts)).read)
+        assert [id for piece in pieces for id in piece] == tokenizer.encode("".join(parts), add_special_tokens=False).ids

@@ -1,4 +1,4 @@
-// kernel-timer product | attention KIND
+// kernel-timer product PRECISION | attention KIND
 // Prints the seconds that one call takes on one thread, at best. benchmarks/kernels.py has the same work for
 // the peer.
 
@@ -31,9 +31,10 @@ int main(int /*argc*/, char** argv) try {
   open_device("cpu", 1);
   const at::NoGradGuard no_grad;
   if (std::string_view(argv[1]) == "product") {
-    const at::Tensor x = at::randn({1024, 128});
+    const at::Tensor x =
+        at::randn({1024, 128}).to(std::string_view(argv[2]) == "bf16" ? at::kBFloat16 : at::kFloat);
     const at::Tensor weight = at::randn({704, 128});
-    fmt::print("{}\n", best_of(100, [&] { fused::own_linear(x, weight); }));
+    fmt::print("{}\n", best_of(100, [&] { fused::linear(x, weight, {}); }));
     return 0;
   }
   const std::string kind = argv[2];

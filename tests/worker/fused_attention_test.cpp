@@ -67,11 +67,21 @@ class FusedAttention : public GpuWays {
          exactly([&](const Inputs& in) { return Inputs{attend_in_blocks(completed(sample, in))}; })});
   }
 
+  void check_compositions();
+
  private:
   std::mt19937 random_{0};
 };
 
-TEST_F(FusedAttention, EachCompositionEqualsTheReference) {
+TEST_F(FusedAttention, EachCompositionEqualsTheReference) { check_compositions(); }
+
+TEST_F(FusedAttention, SoDoesEachOfTheCpusTiles) {
+  if (!device.is_cpu()) GTEST_SKIP() << "the inputs are drawn on the GPU";
+  const JobThreadScope as_cpu({});
+  check_compositions();
+}
+
+void FusedAttention::check_compositions() {
   // A GPU has no fused kernel for float64.
   const std::array types = {device.is_cpu() ? at::kDouble : at::kFloat, at::kFloat, at::kBFloat16, at::kHalf};
   for (const std::string method : kMethods) {

@@ -4,6 +4,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/log_sigmoid.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 #include <gtest/gtest.h>
@@ -22,7 +23,7 @@ using Operation = std::function<Tensor(const Inputs&)>;
 
 class Kernel : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override { simd::use_instruction_set(GetParam()); }
+  void SetUp() override { simd::use_instruction_set(GetParam(), /*forces_bf16=*/true); }
   void TearDown() override { simd::use_instruction_set(""); }
 
   Tensor draw(at::IntArrayRef sizes, at::ScalarType type = at::kFloat) {
@@ -59,25 +60,48 @@ INSTANTIATE_TEST_SUITE_P(OnEach, Kernel, testing::ValuesIn(simd::instruction_set
                          [](const auto& one) { return one.param; });
 
 TEST_P(Kernel, Linear) {
-  for (const auto& [rows, inputs, outputs] :
-       {std::tuple(1, 1, 1), {7, 3, 5}, {8, 17, 33}, {53, 128, 64}, {530, 521, 37}, {29, 130, 770}}) {
+  for (const auto& [rows, inputs, outputs] : {std::tuple(1, 1, 1),
+                                              {7, 3, 5},
+                                              {8, 17, 33},
+                                              {16, 130, 770},
+                                              {53, 128, 64},
+                                              {530, 521, 37},
+                                              {29, 130, 770},
+                                              {40, 1, 40},
+                                              {40, 40, 1},
+                                              {21, 1100, 300},
+                                              {1100, 34, 140}}) {
+    for (const auto& [x_type, weight_type] :
+         {std::pair(at::kFloat, at::kFloat), {at::kBFloat16, at::kFloat}, {at::kBFloat16, at::kBFloat16}}) {
+      const Tensor bias = rows % 2 == 0 ? draw({outputs}) : draw({rows, outputs});
+      compare(
+          {draw({rows, inputs}, x_type), draw({outputs, inputs}, weight_type), bias},
+          [type = x_type](const Inputs& in) {
+            return fused::own_linear(in[0], in[1], in[2], type, type == at::kBFloat16);
+          },
+          [](const Inputs& in) { return at::linear(in[0], in[1]) + in[2]; });
+    }
+    // A weight in bf16 is widened without any loss.
+    const Tensor weight = draw({outputs, inputs}, at::kBFloat16);
     compare(
-        {draw({rows, inputs}), draw({outputs, inputs})},
-        [](const Inputs& in) { return fused::own_linear(in[0], in[1]); },
-        [](const Inputs& in) { return at::linear(in[0], in[1]); });
+        {draw({rows, inputs})}, [&](const Inputs& in) { return fused::linear(in[0], weight, {}); },
+        [&](const Inputs& in) { return at::linear(in[0], weight.to(at::kDouble)); });
   }
+}
+
+// Small whole numbers are exact in bf16, so their products show any sum that is rounded too early.
+TEST_P(Kernel, AWeightsGradientIsSummedInFp32OverPasses) {
+  const Tensor x = at::randint(-8, 8, {700, 45}, random).to(at::kBFloat16);
+  const Tensor upstream = at::randint(-8, 8, {700, 70}, random).to(at::kBFloat16);
+  const Tensor weight = draw({70, 45}).requires_grad_();
+  for (int pass = 0; pass < 3; ++pass) fused::linear(x, weight, {}).backward(upstream);
+  EXPECT_TRUE(weight.grad().to(at::kDouble).equal(3 * upstream.to(at::kDouble).t().mm(x.to(at::kDouble))));
 }
 
 TEST_P(Kernel, AStepOfDecoding) {
   const auto error = [](const Tensor& one, const Tensor& exact) {
     return (one - exact).abs().max().item<double>();
   };
-  for (const auto& [rows, inputs, outputs] : {std::tuple(1, 1, 1), {7, 3, 5}, {9, 17, 33}, {34, 130, 770}}) {
-    const Tensor x = draw({rows, inputs});
-    const Tensor weight = draw({outputs, inputs});
-    EXPECT_LT(error(fused::few_rows_linear(x, weight), at::linear(x.to(at::kDouble), weight.to(at::kDouble))),
-              5e-5);
-  }
   for (const auto& [keys, size] : {std::pair(1, 1), {70, 6}, {131, 64}, {1500, 48}}) {
     const Tensor q = draw({1, 6, 1, size});
     const Tensor cache = draw({2, 1, 2, keys + 5, size}).narrow(3, 2, keys);
@@ -95,6 +119,14 @@ TEST_P(Kernel, RowOperations) {
             [to](const Inputs& in) { return fused::add_and_normalize(in[0], {}, {in[1], {}, 1e-2}, to).y; };
       };
       compare({draw({2, 67, size}), draw({size})}, norm(type), norm(at::kDouble));
+      const auto with_update = [](at::ScalarType to) {
+        return [to](const Inputs& in) {
+          const auto [sum, y] = fused::add_and_normalize(in[0], in[1], {in[2], {}, 1e-2}, to);
+          return y + sum.to(to);
+        };
+      };
+      compare({draw({2, 67, size}), draw({2, 67, size}, type), draw({size})}, with_update(type),
+              with_update(at::kDouble));
       const auto swiglu = [](const Inputs& in) { return fused::gated(in[0], fused::Activation::kSilu); };
       compare({draw({3, 5, 2 * size}, type) * 20}, swiglu, swiglu);
       const Tensor angles = draw({9, size});
@@ -123,7 +155,7 @@ TEST_P(Kernel, AttentionWithWindowBiasAndCap) {
     const int64_t window = pick({0, 0, 1, 7, 100});
     const auto cap = static_cast<double>(pick({0, 0, 2, 50}));
     SCOPED_TRACE(testing::Message() << "window " << window << ", cap " << cap << ", round " << round);
-    const at::ScalarType type = round % 5 == 0 ? at::kBFloat16 : at::kFloat;
+    const at::ScalarType type = round % 3 == 0 ? at::kBFloat16 : at::kFloat;
     Inputs inputs = {draw({2, length, 4, size}, type).transpose(1, 2),
                      draw({2, kv_heads, length, size}, type), draw({2, kv_heads, length, size}, type)};
     if (round % 2 == 0) inputs.push_back(draw({4, length + 3}));
@@ -133,6 +165,41 @@ TEST_P(Kernel, AttentionWithWindowBiasAndCap) {
     };
     const auto plain = [&](const Inputs& in) { return attend_in_blocks(attention(in)); };
     compare(inputs, [&](const Inputs& in) { return attend_in_tiles(attention(in)); }, plain);
+  }
+}
+
+TEST_P(Kernel, AttentionWithGatesOrACurve) {
+  for (const auto& [queries, keys, window] :
+       {std::tuple(1, 1, 0), {33, 33, 0}, {70, 131, 0}, {200, 200, 45}, {500, 500, 0}}) {
+    for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
+      const Inputs heads = {draw({2, 4, queries, 8}, type), draw({2, 2, keys, 8}, type),
+                            draw({2, 2, keys, 12}, type)};
+      const auto check = [&](Inputs terms, const std::function<void(Attention&, const Inputs&)>& add) {
+        terms.insert(terms.begin(), heads.begin(), heads.end());
+        const auto attention = [&, reach = window](const Inputs& in) {
+          Attention own{in[0], in[1], in[2], 0.3, 0, reach};
+          add(own, in);
+          return own;
+        };
+        compare(
+            terms, [&](const Inputs& in) { return attend_in_tiles(attention(in)); },
+            [&](const Inputs& in) { return attend_in_blocks(attention(in), 1000); });
+      };
+      check({draw({2, 4, keys})}, [](Attention& own, const Inputs& in) {
+        own.gate_sums = at::log_sigmoid(in[3]).cumsum(2, at::kDouble);
+      });
+      check({at::arange(keys, at::kFloat).log1p(), draw({queries}).sigmoid(), draw({9}), draw({9}),
+             draw({4, 9})},
+            [](Attention& own, const Inputs& in) {
+              own.curve = [in](const AttentionBlock&) {
+                return fused::Curve{in[3], in[4], in[5], in[6], in[7]};
+              };
+              own.block_bias = [in](const AttentionBlock& block) {
+                const Tensor input = in[3].take(block.distances()) * in[4].unsqueeze(1);
+                return (input.unsqueeze(2) * in[5] + in[6]).relu().matmul(in[7].t()).permute({2, 0, 1});
+              };
+            });
+    }
   }
 }
 

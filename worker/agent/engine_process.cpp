@@ -14,8 +14,13 @@ ChildOptions engine_command(const std::string& device, int threads, int socket) 
   // don't fit its TLB either.
   const std::string tunables =
       "glibc.malloc.hugetlb=1:" + environment_variable("GLIBC_TUNABLES").value_or("");
+  // By default an idle OpenMP thread spins for up to 200 ms, which on a busy machine keeps the one that it
+  // waits for from running. The first variable is LLVM's and Intel's, and the second is GCC's.
   return {.arguments = {program, "--serve", device, std::to_string(threads)},
-          .environment = {{"OMP_NUM_THREADS", std::to_string(threads)}, {"GLIBC_TUNABLES", tunables}},
+          .environment = {{"OMP_NUM_THREADS", std::to_string(threads)},
+                          {"GLIBC_TUNABLES", tunables},
+                          {"KMP_BLOCKTIME", environment_variable("KMP_BLOCKTIME").value_or("1")},
+                          {"GOMP_SPINCOUNT", environment_variable("GOMP_SPINCOUNT").value_or("30000")}},
           .input = socket};
 }
 

@@ -32,7 +32,7 @@ bool is_bare_step(const Attention& attention) {
   };
   return attention.q.size(0) == 1 && attention.q.size(2) == 1 && !at::GradMode::is_enabled() &&
          fused::has_kernels(attention.q) && !attention.observe &&
-         attention.terms() != AttentionTerms::kBlockBias && !attention.bias.defined() &&
+         attention.terms() < AttentionTerms::kInKernel && !attention.bias.defined() &&
          !attention.far_q.defined() && !attention.relative_keys.defined() &&
          !attention.sink_logits.defined() && attention.cap == 0 && attention.reach() == attention.k.size(2) &&
          is_dense(attention.k) && is_dense(attention.v);
@@ -49,12 +49,13 @@ Tensor AttentionBlock::key_positions() const {
 Tensor AttentionBlock::distances() const { return (query_positions() - key_positions()).clamp_min_(0); }
 
 AttentionTerms Attention::terms() const {
-  if (block_bias || change_logits || weigh || gate_sums.defined() || shrink_rates.defined() || sinks)
+  if ((block_bias && !curve) || change_logits || weigh || shrink_rates.defined() || sinks)
     return AttentionTerms::kBlockBias;
-  // The tiled kernel needs a query for every key, and never holds the weights that an observer wants.
-  const bool goes_by_distance =
-      !far_q.defined() && !relative_keys.defined() && !observe && q.size(2) == k.size(2);
-  return goes_by_distance ? AttentionTerms::kByDistance : AttentionTerms::kByPair;
+  // The tiled kernel is slow for a few queries, and never holds the weights that an observer wants.
+  const bool fits_tiles = !far_q.defined() && !relative_keys.defined() && !observe && q.size(2) == k.size(2);
+  if (curve || gate_sums.defined())
+    return fits_tiles ? AttentionTerms::kInKernel : AttentionTerms::kBlockBias;
+  return fits_tiles ? AttentionTerms::kByDistance : AttentionTerms::kByPair;
 }
 
 std::optional<int64_t> Attention::fused_channels() const {
@@ -113,8 +114,11 @@ Tensor positions_of(const Tensor& x, int64_t first, int64_t last) {
 }
 
 Tensor attend_in_tiles(const Attention& attention) {
-  return fused::tiled_attention(attention.q, attention.k, attention.v, attention.bias, attention.sink_logits,
-                                {attention.scale, attention.cap, attention.window});
+  const AttentionBlock all{attention.first_query(), attention.end(), attention.first_key};
+  return fused::tiled_attention(
+      {attention.q, attention.k, attention.v, attention.scale, attention.cap, attention.window,
+       /*is_causal=*/true, attention.bias, attention.gate_sums, attention.sink_logits,
+       attention.curve ? attention.curve(all) : fused::Curve()});
 }
 
 Tensor attend(const Attention& attention) {
@@ -124,7 +128,11 @@ Tensor attend(const Attention& attention) {
   const AttentionKind kind = attention_kind(attention.terms(), attention.fused_channels(), attention.cap > 0,
                                             q.size(3), acts_as_gpu(q));
   if (kind == AttentionKind::kTiled && fused::has_kernels(q)) return attend_in_tiles(attention);
-  if (kind == AttentionKind::kFused && takes_fused_attention(attention)) return attend_fused(attention);
+  // On a CPU the primitives are our own tiles, which need no check, and take many queries at once.
+  constexpr int64_t kLeastQueries = 16;
+  if (kind == AttentionKind::kFused && (acts_as_gpu(q) ? takes_fused_attention(attention)
+                                                       : fused::has_kernels(q) && q.size(2) >= kLeastQueries))
+    return attend_fused(attention);
   return attend_in_blocks(attention);
 }
 

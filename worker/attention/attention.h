@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "schema/model/execution.h"
+#include "worker/kernels/tiles.h"
 
 namespace ropewalk {
 
@@ -43,7 +44,7 @@ struct Attention {
   at::Tensor bias;
   // If `slopes` [heads] in float64 is set, `bias` is minus the slope times n.
   at::Tensor slopes;
-  // `gate_sums` is [B, heads, T] in float64. A logit gains the query's value less the key's.
+  // `gate_sums` is [B, heads, T] in float64, and never rises. A logit gains the query's value less the key's.
   at::Tensor gate_sums;
   // `shrink_rates` is [d] in float64. Each slot's product is multiplied by exp(rate x n). Across
   // `shrink_span` positions, that factor stays within the range of q's type.
@@ -53,6 +54,8 @@ struct Attention {
   // [B, heads, queries, keys]. It may be called again in the backward pass, so the only tensors with
   // gradients that it may hold are parameters.
   std::function<at::Tensor(const AttentionBlock&)> block_bias;
+  // If `curve` is set, it gives that same bias in the form that the CPU's kernel computes.
+  std::function<fused::Curve(const AttentionBlock&)> curve;
 
   // If `near` is above 0, keys with n of `near` or more are far. `bias` is the same for all of them, `far_q`
   // and `far_k` stand in for q and k if they are set, and with `sinks` only that many first tokens are seen.
@@ -128,8 +131,8 @@ at::Tensor attend(const Attention& attention);
 at::Tensor attend_in_blocks(const Attention& attention);
 at::Tensor attend_in_blocks(const Attention& attention, int64_t block_queries);
 
-// Computes attention in fp32 with our CPU kernel. It needs a query for every key, and supports no term but
-// the window, the cap, the bias by distance and the sink logits.
+// Computes attention with our CPU kernel. It supports no term but the window, the cap, the bias by distance,
+// the gates, the curve and the sink logits.
 at::Tensor attend_in_tiles(const Attention& attention);
 
 // Computes attention from fused kernels, in linear memory. It needs fused_channels() and no cap. Terms that

@@ -1,4 +1,4 @@
-// Each of LibTorch's fused attention kernels behind one interface, and the choice among them.
+// Each of LibTorch's fused attention kernels, and our tiles, behind one interface, and the choice among them.
 #include "worker/attention/primitives.h"
 
 #include <ATen/Context.h>
@@ -19,6 +19,7 @@
 
 #include <cmath>
 
+#include "worker/kernels/fused.h"
 #include "worker/kernels/glue.h"
 #include "worker/tensors/gpu.h"
 #include "worker/tensors/self_check.h"
@@ -250,6 +251,10 @@ Tensor with_width(const Tensor& x, int64_t width) {
   return padded;
 }
 
+fused::Tiles tiles_of(const Primitive& p) {
+  return {p.q, p.k, p.v, p.scale, /*cap=*/0, p.window, p.is_causal};
+}
+
 Primitive prepared(const Primitive& p) {
   const int64_t width = aligned_channels(std::max(p.q.size(3), p.v.size(3)));
   return {with_width(p.q, width),
@@ -263,6 +268,10 @@ Primitive prepared(const Primitive& p) {
 }  // namespace
 
 Attended primitive_forward(const Primitive& primitive) {
+  if (fused::has_kernels(primitive.q)) {
+    const auto [out, logsumexp] = fused::tiles_forward(tiles_of(primitive));
+    return {out, logsumexp};
+  }
   const Primitive ready = prepared(primitive);
   const Attended attended = kernel_for(ready, false).forward(ready);
   return {attended.out.narrow(3, 0, primitive.v.size(3)), attended.logsumexp};
@@ -270,6 +279,11 @@ Attended primitive_forward(const Primitive& primitive) {
 
 QkvGradients primitive_backward(const Primitive& primitive, const Attended& attended,
                                 const Tensor& out_gradient) {
+  if (fused::has_kernels(primitive.q)) {
+    const fused::Tiles found =
+        fused::tiles_backward(tiles_of(primitive), attended.out, attended.logsumexp, out_gradient);
+    return {found.q, found.k, found.v};
+  }
   const Primitive ready = prepared(primitive);
   const int64_t width = ready.q.size(3);
   const auto [q, k, v] = kernel_for(ready, true)

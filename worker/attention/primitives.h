@@ -1,4 +1,4 @@
-// The two fused primitives that a GPU's attention is made of: a causal band, and a full rectangle. This is
+// The two fused primitives that composite attention is made of: a causal band, and a full rectangle. This is
 // the only place where a CPU that emulates a GPU calls other kernels than a GPU does.
 #pragma once
 

@@ -17,20 +17,24 @@ void over_rows(const Tensor& x, const Work& work) {
 }
 
 struct RmsNorm : torch::autograd::Function<RmsNorm> {
-  static Tensor forward(Context* context, const Tensor& x, const Tensor& weight, double epsilon,
-                        at::ScalarType type) {
-    Tensor y = at::empty(x.sizes(), x.options().dtype(type));
+  // Returns the normalized rows and, if there is an `update`, the sum.
+  static Tensors forward(Context* context, const Tensor& x, const Tensor& weight,
+                         const OptionalTensor& update, double epsilon, at::ScalarType type) {
+    const Tensor y = at::empty(x.sizes(), x.options().dtype(type));
+    const Tensor sum = update ? at::empty(x.sizes(), x.options()) : x;
     const Tensor inverse_roots = at::empty({rows_of(x)}, x.options());
     const simd::NormArrays arrays{is_bf16(y),
                                   x.size(-1),
                                   floats(x),
                                   floats(weight),
                                   floats(inverse_roots),
-                                  static_cast<float>(epsilon)};
+                                  static_cast<float>(epsilon),
+                                  update ? update->const_data_ptr() : nullptr,
+                                  floats(sum)};
     over_rows(
         x, [&](int64_t first, int64_t last) { simd::kernels().rms_norm(arrays, y.data_ptr(), first, last); });
-    context->save_for_backward({x, weight, inverse_roots});
-    return y;
+    context->save_for_backward({sum, weight, inverse_roots});
+    return update ? Tensors{y, sum} : Tensors{y};
   }
 
   static Tensors backward(Context* context, const Tensors& upstream) {
@@ -38,19 +42,24 @@ struct RmsNorm : torch::autograd::Function<RmsNorm> {
     constexpr int64_t kRun = 64;
     const Tensors saved = context->get_saved_variables();
     const Tensor& x = saved[0];
+    const bool has_update = upstream.size() > 1;
     const Tensor y_gradient = upstream[0].contiguous();
+    const Tensor sum_gradient = has_update ? upstream[1].contiguous() : Tensor();
     const Tensor x_gradient = at::empty(x.sizes(), x.options());
+    const Tensor update_gradient = has_update ? at::empty(x.sizes(), y_gradient.options()) : Tensor();
     const Tensor sums = at::zeros({(rows_of(x) + kRun - 1) / kRun, x.size(-1)}, x.options());
     const simd::NormArrays arrays{is_bf16(y_gradient), x.size(-1), floats(x), floats(saved[1]),
                                   floats(saved[2])};
     in_parallel(sums.size(0), 2, [&](int64_t first, int64_t last) {
       for (int64_t run = first; run < last; ++run) {
-        simd::kernels().rms_norm_backward(arrays, y_gradient.data_ptr(), floats(x_gradient),
-                                          floats(sums) + run * arrays.size, run * kRun,
-                                          std::min((run + 1) * kRun, rows_of(x)));
+        simd::kernels().rms_norm_backward(
+            arrays,
+            {y_gradient.const_data_ptr(), has_update ? floats(sum_gradient) : nullptr, floats(x_gradient),
+             has_update ? update_gradient.data_ptr() : nullptr, floats(sums) + run * arrays.size},
+            run * kRun, std::min((run + 1) * kRun, rows_of(x)));
       }
     });
-    return {x_gradient, sums.sum(0), {}, {}};
+    return {x_gradient, sums.sum(0), update_gradient, {}, {}};
   }
 };
 
@@ -80,7 +89,7 @@ struct SwiGlu : torch::autograd::Function<SwiGlu> {
 
 struct Rotate : torch::autograd::Function<Rotate> {
   static Tensor turn(const Tensor& x, const Tensor& cos, const Tensor& sin, float direction) {
-    Tensor out = at::empty({x.size(0), x.size(2), x.size(1), x.size(3)}, x.options());
+    Tensor out = empty_heads(x);
     const simd::RotationArrays arrays{is_bf16(x),  x.size(1),    x.size(2),       x.size(3),
                                       cos.size(1), x.data_ptr(), head_strides(x), floats(cos),
                                       floats(sin), direction,    out.data_ptr()};
@@ -89,7 +98,6 @@ struct Rotate : torch::autograd::Function<Rotate> {
     return out;
   }
 
-  // Returns [B, T, heads, d].
   static Tensor forward(Context* context, const Tensor& x, const Tensor& cos, const Tensor& sin) {
     context->save_for_backward({cos, sin});
     return turn(with_dense_rows(x), cos, sin, 1);
@@ -97,8 +105,7 @@ struct Rotate : torch::autograd::Function<Rotate> {
 
   static Tensors backward(Context* context, const Tensors& upstream) {
     const Tensors saved = context->get_saved_variables();
-    return {
-        turn(with_dense_rows(upstream[0]).transpose(1, 2), saved[0], saved[1], -1).transpose(1, 2), {}, {}};
+    return {turn(with_dense_rows(upstream[0]), saved[0], saved[1], -1), {}, {}};
   }
 };
 
@@ -134,11 +141,14 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
 
 }  // namespace
 
-Tensor cpu_rms_norm(const Tensor& x, const Tensor& weight, double epsilon, at::ScalarType type) {
+Normalized cpu_add_and_normalize(const Tensor& x, const Tensor& update, const Norm& norm,
+                                 at::ScalarType type) {
   // The kernels know only fp32 and bf16, so here and below fp16 goes through fp32.
-  return RmsNorm::apply(at_least_fp32(x).contiguous(), weight.contiguous(), epsilon,
-                        type == at::kHalf ? at::kFloat : type)
-      .to(type);
+  const at::ScalarType own = type == at::kHalf ? at::kFloat : type;
+  const Tensors results = RmsNorm::apply(
+      at_least_fp32(x).contiguous(), norm.weight.contiguous(),
+      update.defined() ? OptionalTensor(update.to(own).contiguous()) : std::nullopt, norm.epsilon, own);
+  return {update.defined() ? results[1] : x, results[0].to(type)};
 }
 
 Tensor cpu_swiglu(const Tensor& x) {
@@ -147,7 +157,7 @@ Tensor cpu_swiglu(const Tensor& x) {
 
 Tensor cpu_rotate(const Tensor& x, const Tensor& cos, const Tensor& sin) {
   if (is_fp16(x)) return cpu_rotate(x.to(at::kFloat), cos, sin).to(at::kHalf);
-  return Rotate::apply(x, cos.contiguous(), sin.contiguous()).transpose(1, 2);
+  return Rotate::apply(x, cos.contiguous(), sin.contiguous());
 }
 
 Tensor cpu_cross_entropy(const Tensor& logits, const Tensor& targets) {

@@ -1,11 +1,13 @@
 // Our CPU row kernels behind autograd. fused.h decides when they are used.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include "worker/kernels/fused.h"
 
 namespace ropewalk::fused {
 
-at::Tensor cpu_rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon, at::ScalarType type);
+// The norm is RMSNorm, and `update` is undefined or of `type`.
+Normalized cpu_add_and_normalize(const at::Tensor& x, const at::Tensor& update, const Norm& norm,
+                                 at::ScalarType type);
 at::Tensor cpu_swiglu(const at::Tensor& x);
 // Pairs are split in halves, and the tables get no gradient.
 at::Tensor cpu_rotate(const at::Tensor& x, const at::Tensor& cos, const at::Tensor& sin);

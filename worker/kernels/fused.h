@@ -11,8 +11,9 @@ namespace ropewalk::fused {
 // Says whether our CPU kernels can take `x`.
 bool has_kernels(const at::Tensor& x);
 
-// Multiplies `x` [..., inputs] by the transpose of `weight` [outputs, inputs], and adds `bias`, which may be
-// undefined.
+// Multiplies `x` [..., inputs] by the transpose of `weight` [outputs, inputs], which is first rounded to the
+// type of `x`. It adds `bias`, which may be undefined, and for a matrix `x` may have a row for each of its
+// rows.
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias);
 
 // Computes linear() for a `weight` in fp32 that is being trained. `narrow` is its copy in the type of `x`.
@@ -22,18 +23,17 @@ at::Tensor narrow_linear(const at::Tensor& x, const at::Tensor& weight, const at
 
 // Computes linear() with a result in fp32, about as exactly as fp32 would, whatever the types of `x` and
 // `weight`. A GPU does it as up to three products in `type`, of the operands' high and low halves. For speed
-// it leaves out the low halves of a weight that is being trained, and of its inputs.
+// it leaves out the low halves of a weight that is being trained, and of its inputs. So does a CPU that
+// multiplies bf16.
 at::Tensor unrounded_linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
                             at::ScalarType type);
 // Computes the product of unrounded_linear() as a GPU does. The tests also run it on a CPU.
 at::Tensor linear_by_halves(const at::Tensor& x, const at::Tensor& weight, at::ScalarType type);
 
-// Multiplies the fp32 matrix `x` by the transpose of `weight`, always with our kernel. linear() uses it only
-// where it is faster than LibTorch.
-at::Tensor own_linear(const at::Tensor& x, const at::Tensor& weight);
-
-// Does the same for a contiguous `x` with few rows, as in a step of decoding. It has no gradient.
-at::Tensor few_rows_linear(const at::Tensor& x, const at::Tensor& weight);
+// Computes linear() with our CPU kernel, from operands in fp32 or bf16 that are rounded only `in_bf16`. The
+// result has `type`. A weight's gradient is added straight to `weight.grad()`, if that is there.
+at::Tensor own_linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                      at::ScalarType type, bool in_bf16);
 
 // Adds a x b to the fp32 matrix `total`, with sums that are never rounded to the operands' type.
 void add_product(at::Tensor& total, const at::Tensor& a, const at::Tensor& b);
@@ -63,17 +63,6 @@ at::Tensor gated(const at::Tensor& x, Activation activation);
 // Rotates the first pairs of each head of `x` [B, heads, T, d] by the tables `cos` and `sin` [T, pairs]. Slot
 // 2i pairs with 2i + 1 if `is_adjacent`, and otherwise slot i pairs with i + pairs.
 at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos, const at::Tensor& sin, bool is_adjacent);
-
-struct TileOptions {
-  double scale = 1;
-  // A soft cap or a window of 0 is none.
-  double cap = 0;
-  int64_t window = 0;
-};
-// Computes causal attention in fp32, on a CPU alone. q is [B, heads, T, d], k and v are [B, kv heads, T, d],
-// and `bias`, which may be undefined, is [heads, at least T] by distance. So may `sink_logits` [heads].
-at::Tensor tiled_attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
-                           const at::Tensor& bias, const at::Tensor& sink_logits, TileOptions options);
 
 // Computes the attention of one query, q [1, heads, 1, d], to all of k and v, which are [1, kv heads, T, d]
 // in fp32 with contiguous heads. It works on a CPU alone, and has no gradient.

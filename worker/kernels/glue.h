@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/stable/c/shim.h>
 
@@ -44,10 +45,14 @@ inline Tensor with_dense_rows(const Tensor& x) { return x.stride(-1) == 1 ? x : 
 
 inline simd::HeadStrides head_strides(const Tensor& x) { return {x.stride(0), x.stride(1), x.stride(2)}; }
 
-// Returns an uninitialized [B, heads, T, d] like `like`, over memory that is laid out as [B, T, heads, d], as
-// the projections on either side have it.
-inline Tensor empty_heads(const Tensor& like) {
-  return at::empty({like.size(0), like.size(2), like.size(1), like.size(3)}, like.options()).transpose(1, 2);
+// Returns an uninitialized [B, heads, T, d] like `like`, but for its `size` and `type`. Its memory is laid
+// out as [B, T, heads, d], as the projections on either side have it.
+inline Tensor empty_heads(const Tensor& like, int64_t size, at::ScalarType type) {
+  const int64_t heads = like.size(1);
+  const int64_t length = like.size(2);
+  return at::empty_strided({like.size(0), heads, length, size},
+                           {length * heads * size, size, heads * size, 1}, like.options().dtype(type));
 }
+inline Tensor empty_heads(const Tensor& like) { return empty_heads(like, like.size(3), like.scalar_type()); }
 
 }  // namespace ropewalk::fused

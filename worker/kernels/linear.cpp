@@ -1,4 +1,3 @@
-#include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/linear.h>
@@ -14,35 +13,6 @@
 
 namespace ropewalk::fused {
 namespace {
-
-Tensor product_of(const Tensor& a, const Tensor& b) {
-  Tensor c = at::empty({a.size(0), b.size(1)}, a.options());
-  const simd::Kernels& kernels = simd::kernels();
-  // Threads split the rows. Each sum is made in the same order however they do.
-  in_parallel(a.size(0), 48, [&](int64_t first, int64_t last) {
-    kernels.multiply({{floats(a) + first * a.stride(0), a.stride(0), a.stride(1)},
-                      {floats(b), b.stride(0), b.stride(1)},
-                      floats(c) + first * c.stride(0),
-                      c.stride(0),
-                      last - first,
-                      b.size(1),
-                      a.size(1)});
-  });
-  return c;
-}
-
-struct Linear : torch::autograd::Function<Linear> {
-  static Tensor forward(Context* context, const Tensor& x, const Tensor& weight) {
-    context->save_for_backward({x, weight});
-    return product_of(x, weight.t());
-  }
-
-  static Tensors backward(Context* context, const Tensors& upstream) {
-    const Tensors saved = context->get_saved_variables();
-    return {context->needs_input_grad(0) ? product_of(upstream[0], saved[1]) : Tensor(),
-            context->needs_input_grad(1) ? product_of(upstream[0].t(), saved[0]) : Tensor()};
-  }
-};
 
 struct LinearByHalves : torch::autograd::Function<LinearByHalves> {
   static Tensor forward(Context* context, const Tensor& x, const Tensor& weight, at::ScalarType type) {
@@ -77,7 +47,7 @@ struct NarrowLinear : torch::autograd::Function<NarrowLinear> {
     // Autograd would refuse a saved tensor that other layers have added to since.
     context->saved_data["weight_gradient"] = weight.grad();
     context->saved_data["has_bias"] = bias.has_value();
-    return linear(x, narrow, bias ? bias->to(x.scalar_type()) : Tensor());
+    return linear(x, narrow, bias.value_or(Tensor()));
   }
 
   static Tensors backward(Context* context, const Tensors& upstream) {
@@ -92,10 +62,6 @@ struct NarrowLinear : torch::autograd::Function<NarrowLinear> {
   }
 };
 
-Tensor plain_narrow_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return linear(x, weight.to(x.scalar_type()), bias.defined() ? bias.to(x.scalar_type()) : bias);
-}
-
 // The weight begins with a gradient, as it does in a second micro-batch.
 SelfCheck narrow_linear_check(const Tensor& like) {
   RandomInputs draw(like.device());
@@ -109,7 +75,7 @@ SelfCheck narrow_linear_check(const Tensor& like) {
             return Tensors{NarrowLinear::apply(in[0], with_gradient(in[1]), in[1].detach().to(in[0].dtype()),
                                                OptionalTensor(in[2]))};
           },
-          [=](const Tensors& in) { return Tensors{plain_narrow_linear(in[0], with_gradient(in[1]), in[2])}; },
+          [=](const Tensors& in) { return Tensors{linear(in[0], with_gradient(in[1]), in[2])}; },
           like.scalar_type()};
 }
 
@@ -132,7 +98,7 @@ void add_product(Tensor& total, const Tensor& a, const Tensor& b) {
 Tensor narrow_linear(const Tensor& x, const Tensor& weight, const Tensor& narrow, const Tensor& bias) {
   const std::string kind = fmt::format("{} products with fp32 gradients", toString(x.scalar_type()));
   if (!takes_fast_path(FastPath::kRowKernels, x.device(), kind, [&] { return narrow_linear_check(x); }))
-    return plain_narrow_linear(x, weight, bias);
+    return linear(x, weight, bias);
   return NarrowLinear::apply(x.flatten(0, -2), weight, narrow, if_defined(bias))
       .unflatten(0, x.sizes().slice(0, x.dim() - 1));
 }
@@ -142,32 +108,27 @@ Tensor linear_by_halves(const Tensor& x, const Tensor& weight, at::ScalarType ty
 }
 
 Tensor unrounded_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, at::ScalarType type) {
-  if (!acts_as_gpu(x) || type == at::kFloat) return linear(at_least_fp32(x), at_least_fp32(weight), bias);
+  if (has_kernels(x) && type == at::kBFloat16 && simd::multiplies_bf16() && weight.requires_grad() &&
+      at::GradMode::is_enabled())
+    return own_linear(x, weight, bias, at::kFloat, /*in_bf16=*/true);
+  if (!acts_as_gpu(x) || type == at::kFloat) return linear(at_least_fp32(x), weight, bias);
   const Tensor y = linear_by_halves(x, weight, type);
   return bias.defined() ? y.add(bias) : y;
 }
 
-Tensor own_linear(const Tensor& x, const Tensor& weight) { return Linear::apply(x, weight); }
-
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  if (!x.is_cpu() || x.scalar_type() == at::kDouble) return at::linear(x, weight, bias);
-  if (is_bf16(x) || is_fp16(x)) {
-    // oneDNN is near the peak where the processor has bf16. Where it hasn't, this gives the same sums far
-    // sooner.
-    if (is_bf16(x) && processor_has_bf16()) return at::linear(x, weight, bias);
-    RECORD_USER_SCOPE(kOneLaunch);
-    return linear(x.to(at::kFloat), weight.to(at::kFloat), bias.defined() ? bias.to(at::kFloat) : bias)
-        .to(x.scalar_type());
-  }
-  // MKL leaves AVX-512 unused on AMD's processors. With few rows for each thread, packing the weight doesn't
-  // pay.
-  const bool has_few_rows = x.numel() / x.size(-1) < 128 * at::get_num_threads();
-  if (!processor_is_amd() || (has_few_rows && (at::GradMode::is_enabled() || !weight.is_contiguous())))
-    return at::linear(x, weight, bias);
-  const Tensor rows = x.flatten(0, -2);
-  const Tensor y = (has_few_rows ? few_rows_linear(rows.contiguous(), weight) : own_linear(rows, weight))
-                       .unflatten(0, x.sizes().slice(0, x.dim() - 1));
-  return bias.defined() ? y.add(bias) : y;
+  const at::ScalarType type = x.scalar_type();
+  // MKL leaves AVX-512 unused on AMD's processors, and our kernel converts a weight as it packs it.
+  const bool is_ours_faster = is_bf16(x) ? simd::multiplies_bf16() : processor_is_amd() || is_bf16(weight);
+  if (has_kernels(x) && !is_fp16(x) && is_ours_faster)
+    return own_linear(x, is_fp16(weight) ? weight.to(type) : weight, bias, type, is_bf16(x));
+  const Tensor own_weight = weight.to(type);
+  const Tensor own_bias = bias.defined() ? bias.to(type) : bias;
+  if (!x.is_cpu() || x.element_size() > 2 || (is_bf16(x) && processor_has_bf16()))
+    return at::linear(x, own_weight, own_bias);
+  // Where the processor has no 16-bit products, this gives the same sums far sooner.
+  RECORD_USER_SCOPE(kOneLaunch);
+  return linear(x.to(at::kFloat), own_weight, own_bias).to(type);
 }
 
 }  // namespace ropewalk::fused

@@ -1,25 +1,8 @@
-// Shares the CPU kernels of a step of decoding among threads.
+// Shares the attention of a step of decoding among threads.
 #include "worker/kernels/fused.h"
 #include "worker/kernels/glue.h"
 
 namespace ropewalk::fused {
-
-Tensor few_rows_linear(const Tensor& x, const Tensor& weight) {
-  // A thread is worth waking for this many multiplications.
-  constexpr int64_t kLeastWork = 1 << 16;
-  const int64_t depth = x.size(1);
-  Tensor y = at::empty({x.size(0), weight.size(0)}, x.options());
-  in_parallel(weight.size(0), kLeastWork / std::max<int64_t>(x.numel(), 1), [&](int64_t first, int64_t last) {
-    simd::kernels().multiply_few_rows({{floats(x), depth, 1},
-                                       {floats(weight) + first * depth, 1, depth},
-                                       floats(y) + first,
-                                       y.size(1),
-                                       x.size(0),
-                                       last - first,
-                                       depth});
-  });
-  return y;
-}
 
 Tensor one_query_attention(const Tensor& q, const Tensor& k, const Tensor& v, double scale) {
   constexpr int64_t kLeastValues = 1 << 15;

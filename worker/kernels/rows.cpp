@@ -93,13 +93,14 @@ bool takes_rotation_kernel(const Tensor& x, int64_t pairs, bool is_adjacent) {
 bool has_kernels(const Tensor& x) { return !acts_as_gpu(x) && x.scalar_type() != at::kDouble; }
 
 Normalized add_and_normalize(const Tensor& x, const Tensor& update, const Norm& norm, at::ScalarType type) {
-  const bool is_on_gpu = takes_norm_kernel(x, norm, type);
-  if (is_on_gpu && update.defined() && update.scalar_type() == type)
-    return gpu_add_and_normalize(at_least_fp32(x), update, norm, type);
+  const bool is_on_cpu = has_kernels(x) && !norm.is_centred;
+  const bool has_kernel = is_on_cpu || takes_norm_kernel(x, norm, type);
+  const auto kernel = is_on_cpu ? cpu_add_and_normalize : gpu_add_and_normalize;
+  if (has_kernel && update.defined() && update.scalar_type() == type)
+    return kernel(at_least_fp32(x), update, norm, type);
   const Tensor sum = update.defined() ? x + update : x;
-  if (is_on_gpu) return gpu_add_and_normalize(at_least_fp32(sum), {}, norm, type);
-  return {sum, has_kernels(x) && !norm.is_centred ? cpu_rms_norm(sum, norm.weight, norm.epsilon, type)
-                                                  : plain_norm(sum, norm, type)};
+  return has_kernel ? kernel(at_least_fp32(sum), {}, norm, type)
+                    : Normalized{sum, plain_norm(sum, norm, type)};
 }
 
 Tensor activate(const Tensor& x, Activation activation) {

@@ -39,6 +39,12 @@ void keep_own_heads(Attention& attention, int64_t heads) {
     attention.block_bias = [own, all = attention.block_bias](const AttentionBlock& block) {
       return own(all(block), -3);
     };
+  if (attention.curve)
+    attention.curve = [own, all = attention.curve](const AttentionBlock& block) {
+      fused::Curve curve = all(block);
+      curve.gains = own(curve.gains, 0);
+      return curve;
+    };
 }
 
 }  // namespace
@@ -194,21 +200,20 @@ Tensor Decoder::as_update(const Tensor& output, const Layer& norm) const {
 }
 
 Tensor Decoder::project(const Tensor& x, const Layer& projection) const {
-  const auto cast = [&](const Tensor& tensor) {
-    return tensor.defined() ? tensor.to(compute_type_) : tensor;
-  };
+  const Tensor input = x.to(compute_type_);
   if (const Adapters& adapters = projection.adapters; adapters.a.defined()) {
-    const Tensor rows = cast(x).flatten(0, -2);
-    const Tensor change = fused::linear(fused::linear(rows, cast(adapters.a), Tensor()),
-                                        cast(adapters.scaled_b()), cast(projection.bias));
+    const Tensor rows = input.flatten(0, -2);
+    const Tensor change =
+        fused::linear(fused::linear(rows, adapters.a, Tensor()), adapters.scaled_b(), projection.bias);
     // The change joins the product's sum before that is rounded. Added afterwards, a small one would be lost.
-    return fused::linear(rows, cast(projection.weight), change).unflatten(0, x.sizes().slice(0, x.dim() - 1));
+    return fused::linear(rows, projection.weight, change).unflatten(0, x.sizes().slice(0, x.dim() - 1));
   }
   if (projection.narrow.defined())
-    return fused::narrow_linear(cast(x), projection.weight, projection.narrow, projection.bias);
+    return fused::narrow_linear(input, projection.weight, projection.narrow, projection.bias);
   if (has_finetuned_matrices_ && !projection.weight.requires_grad())
-    return cast(fused::unrounded_linear(cast(x), projection.weight, projection.bias, compute_type_));
-  return fused::linear(cast(x), cast(projection.weight), cast(projection.bias));
+    return fused::unrounded_linear(input, projection.weight, projection.bias, compute_type_)
+        .to(compute_type_);
+  return fused::linear(input, projection.weight, projection.bias);
 }
 
 Tensor Decoder::embed(const Tensor& tokens, Positions positions) const {
@@ -291,8 +296,7 @@ Tensor Decoder::feed_forward(int64_t layer, const Tensor& normalized) const {
       return as_update(pass_through(input, weights.experts[0]), weights.ffn_output_norm);
     const Tensor rows = input.flatten(0, -2);
     // Rounded logits would tie, and send tokens to other experts.
-    const Tensor logits =
-        fused::linear(rows.to(at::kFloat), weights.router.weight.to(at::kFloat), weights.router.bias);
+    const Tensor logits = fused::linear(rows.to(at::kFloat), weights.router.weight, weights.router.bias);
     const auto output = [&](int64_t expert, const Tensor& own) {
       return pass_through(own, weights.experts[expert]);
     };
@@ -319,8 +323,7 @@ Decoder::HalfWay Decoder::attention_half(int64_t layer, const Residual& stream,
 
 Decoder::Residual Decoder::block(int64_t layer, const Residual& stream, const AttentionHook& hook) const {
   const auto [x, normalized] = attention_half(layer, stream, hook);
-  const Residual next{x, feed_forward(layer, normalized)};
-  return acts_as_gpu(x) ? next : Residual{next.sum()};
+  return {x, feed_forward(layer, normalized)};
 }
 
 Tensor Decoder::blocks(Tensor x, const AttentionHook& hook) const {

@@ -29,8 +29,8 @@ class Decoder {
   // change, once in a step however many passes that has.
   void cast_weights();
 
-  // Residual is the stream between two blocks, [B, T, D], as x + update. A GPU leaves that sum to the next
-  // block's norm, and on a CPU `update` is undefined.
+  // Residual is the stream between two blocks, [B, T, D], as x + update. That sum is left to the next
+  // block's norm. `update` may be undefined.
   struct Residual {
     Tensor x, update;
 

@@ -60,7 +60,8 @@ Tensor load(const PublishedFiles& files, const TensorRule& rule, at::Device devi
                         : parts.size() == 1                 ? parts[0]
                                                             : at::cat(parts);
   const at::ScalarType type = matrices.value_or(tensor.scalar_type());
-  const bool is_exact = keeps_narrow_head(type == tensor.scalar_type(), !device.is_cpu());
+  const bool is_exact =
+      keeps_narrow_head(type == tensor.scalar_type(), !device.is_cpu(), type == at::kBFloat16);
   const bool is_narrow = tensor.dim() == 2 && (rule.name.starts_with("blocks.") || is_exact);
   return in_our_layout(tensor.to(is_narrow ? type : at::kFloat), rule, files.shape);
 }

@@ -16,7 +16,8 @@ from ropewalk.prepare.readers import (
     shard_of,
 )
 from ropewalk.prepare.rows import has_examples
-from ropewalk.prepare.tokenizing import PIECE_CHARACTERS, Request, encode_stream, load_tokenizer
+from ropewalk.prepare.streaming import BATCH_CHARACTERS, encode_stream
+from ropewalk.prepare.tokenizing import Request, load_tokenizer
 
 SHARD_PIECE_TOKENS = 1 << 24
 
@@ -28,7 +29,7 @@ def documents_of(path: Path, form: str, request: Request, tokenizer: Any) -> Ite
     def from_text(read: Callable[[int], str]) -> Iterator[Any]:
         if tokenizer:
             return encode_stream(tokenizer, read)
-        return (np.frombuffer(text.encode(), np.uint8) for text in iter(lambda: read(PIECE_CHARACTERS), ""))
+        return (np.frombuffer(text.encode(), np.uint8) for text in iter(lambda: read(BATCH_CHARACTERS), ""))
 
     if form == "raw":
         with open(path, encoding="utf-8", newline="") as file:

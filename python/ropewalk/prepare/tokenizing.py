@@ -1,13 +1,11 @@
 """The steps that need only a tokenizer."""
 
 import re
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
 
-PIECE_CHARACTERS = 1 << 20
 # Byte-level tokenizers write each printable byte as itself, and the others as the characters from 256 on.
 PRINTABLE = [byte for byte in range(256) if 32 < byte < 127 or (byte > 160 and byte != 173)]
 BYTE_OF = {chr(byte): byte for byte in PRINTABLE} | {
@@ -79,30 +77,3 @@ def decode(request: Request, _: Path) -> Request:
         return str(whole[len(before) :])
 
     return {"texts": list(map(added, request["prompts"], request["continuations"]))}
-
-
-def encode_stream(tokenizer: Any, read: Callable[[int], str]) -> Iterator[list[int]]:
-    """The ids that the whole text would get at once, which takes a hundred times its size in memory.
-
-    Pieces overlap, and are joined at a place where both begin a token and agree on the tokens that follow.
-    """
-    text, skip, size, promised = "", 0, PIECE_CHARACTERS, list[int]()
-    while True:
-        more = read(size)
-        text += more
-        encoded = tokenizer.encode(text, add_special_tokens=False)
-        ids, starts = encoded.ids, [start for start, _ in encoded.offsets]
-        first = next((index for index, start in enumerate(starts) if start >= skip), len(ids))
-        if ids[first : first + len(promised)] != promised:
-            raise ValueError("it has an unbroken run of characters that is too long to tokenize in pieces")
-        if not more:
-            yield ids[first:]
-            return
-        # The last token that begins well before the end of what we have read.
-        limit = len(text) - size // 8
-        cut = next((at for at in range(len(ids) - 1, first, -1) if starts[at - 1] < starts[at] < limit), None)
-        if cut is None:
-            continue
-        yield ids[first:cut]
-        kept = max(starts[cut] - size // 8, 0)
-        text, skip, promised = text[kept:], starts[cut] - kept, ids[cut : cut + 8]

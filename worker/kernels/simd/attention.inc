@@ -1,300 +1,170 @@
-// Causal attention, a tile at a time, in memory that doesn't grow with the length.
-// Logits are held as [key][query]. So a softmax runs down the lanes with no sum across them, and one key's
-// biases for neighbouring queries lie side by side in the table by distance.
+// Attention's forward pass, a tile at a time, in memory that doesn't grow with the square of the length.
 
-// A block has as many keys as leave a panel's logits in the first-level cache.
-constexpr int64_t kKeyBlock = kLanes > 8 ? 96 : 192;
-
-// Head finds the data of one head of one sequence.
-class Head {
+// PackedKeys is one key head, laid out for the products that it takes part in. The forward pass sums over the
+// positions of the values, and the backward pass over those of the keys.
+template <bool kPairs>
+class PackedKeys {
  public:
-  Head(const AttentionArrays& arrays, int64_t batch, int64_t head)
+  PackedKeys(const AttentionArrays& arrays, bool is_backward, int64_t batch, int64_t kv_head)
       : arrays_(arrays),
-        batch_(batch),
-        head_(head),
-        shared_(batch * arrays.kv_heads + head / (arrays.heads / arrays.kv_heads)) {}
+        is_backward_(is_backward),
+        data_(arrays.packed + (batch * arrays.kv_heads + kv_head) * arrays.packed_size) {}
 
-  const float* key(int64_t position) const {
-    return arrays_.k + (shared_ * arrays_.length + position) * arrays_.size;
+  int64_t size() const {
+    return values_at() + (is_backward_ ? arrays_.keys * words_of<kPairs>(arrays_.value_size) : 0);
   }
-  const float* value(int64_t position) const {
-    return arrays_.v + (shared_ * arrays_.length + position) * arrays_.size;
-  }
-  const float* query(int64_t position) const {
-    return arrays_.q + arrays_.q_strides.at(batch_, head_, position);
-  }
-  // Returns the offset of `position` within an array of [B, T, heads, d].
-  int64_t offset(int64_t position) const {
-    return ((batch_ * arrays_.length + position) * arrays_.heads + head_) * arrays_.size;
-  }
-  float* logsumexp() const { return arrays_.logsumexp + (batch_ * arrays_.heads + head_) * arrays_.length; }
 
-  int64_t first_key_for(int64_t query) const { return std::max<int64_t>(query - arrays_.window + 1, 0); }
+  void pack(Matrix k, Matrix v) const {
+    pack_panels<kPairs>(is_backward_ ? k : v, arrays_.keys, summed_size(), data_);
+    pack_rows<kPairs>(k, arrays_.keys, arrays_.size, data_ + keys_at(), words_of<kPairs>(arrays_.size));
+    if (is_backward_)
+      pack_rows<kPairs>(v, arrays_.keys, arrays_.value_size, data_ + values_at(),
+                        words_of<kPairs>(arrays_.value_size));
+  }
 
-  // Returns a bound on the product of these scaled queries with any key, or 0 if no keys are to be skipped.
-  float largest_product(int64_t first, int64_t count) const {
-    if (arrays_.bias_ceiling == nullptr) return 0;
-    float largest = 0;
-    for (int64_t position = first; position < first + count; ++position) {
-      Vector squares = all(0);
-      by_vectors(arrays_.size, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        const Vector some = load(query(position) + at, lanes);
-        squares = hn::MulAdd(some, some, squares);
-      });
-      largest = std::max(largest, hn::ReduceSum(kFloats, squares));
+  // These fill `tile` with the products of its keys, or of its values, and a panel of queries.
+  void multiply_keys(const float* panel, const Tile& tile) const {
+    multiply_rows(keys_at(), arrays_.size, panel, tile);
+  }
+  void multiply_values(const float* panel, const Tile& tile) const {
+    multiply_rows(values_at(), arrays_.value_size, panel, tile);
+  }
+
+  // Adds the weighted sums over the keys of `weights`, which holds words, to `sums` [d][kPanel].
+  void add_weighted(const Tile& weights, float* sums) const {
+    for (int64_t at = 0; at < summed_size(); at += kPanel) {
+      const Matrix own{sums + at * kPanel, kPanel};
+      multiply_panel<kPairs>(
+          {{data_ + at * words_of<kPairs>(arrays_.keys) + words_of<kPairs>(weights.key) * kPanel, 1, kPanel},
+           weights.data,
+           own,
+           own,
+           std::min(kPanel, summed_size() - at),
+           words_of<kPairs>(weights.keys),
+           weights.stride});
     }
-    return std::sqrt(largest) * std::abs(arrays_.scale) * arrays_.longest_keys[shared_];
-  }
-
-  // Says whether every key at `distance` or further would get a weight of exactly 0. `row_max` holds each
-  // query's largest logit, or more.
-  bool is_out_of_reach(int64_t distance, float largest_product, const float* row_max, int64_t count) const {
-    return arrays_.bias_ceiling != nullptr && distance > 0 &&
-           largest_product + arrays_.bias_ceiling[head_ * arrays_.bias_stride + distance] <
-               *std::min_element(row_max, row_max + count) + kNegligible;
-  }
-
-  // Returns the bias of the key `first_key` for the panel of queries from `query` on, or null if the bias is
-  // 0 for all keys up to `last_key`.
-  const float* bias(int64_t query, int64_t first_key, int64_t last_key) const {
-    const bool is_masked = last_key - 1 > query || query + kPanel - 1 - first_key >= arrays_.window;
-    return arrays_.has_bias || is_masked ? arrays_.bias + head_ * arrays_.bias_stride + query - first_key
-                                         : nullptr;
   }
 
  private:
+  int64_t summed_size() const { return is_backward_ ? arrays_.size : arrays_.value_size; }
+  int64_t keys_at() const { return in_panels(summed_size()) * words_of<kPairs>(arrays_.keys); }
+  int64_t values_at() const { return keys_at() + arrays_.keys * words_of<kPairs>(arrays_.size); }
+
+  void multiply_rows(int64_t offset, int64_t size, const float* panel, const Tile& tile) const {
+    const int64_t words = words_of<kPairs>(size);
+    multiply_panel<kPairs>({{data_ + offset + tile.key * words, words, 1},
+                            panel,
+                            {tile.data, tile.stride},
+                            {},
+                            tile.keys,
+                            words});
+  }
+
   const AttentionArrays& arrays_;
-  int64_t batch_;
-  int64_t head_;
-  int64_t shared_;
+  bool is_backward_;
+  float* data_;
 };
 
-// Packs `count` rows of `size`, times `gain`, as [panel][size][kPanel], filled up with zeros.
-inline void pack_queries(const float* rows, int64_t stride, int64_t count, int64_t size, float gain,
-                         float* packed) {
-  pack_panels({rows, 1, stride}, size, count, packed);
-  if (gain == 1) return;
-  for (int64_t at = 0; at < (count + kPanel - 1) / kPanel * kPanel * size; at += kLanes)
-    store(hn::Mul(load(packed + at), all(gain)), packed + at);
+inline int64_t packed_size(const AttentionArrays& arrays, bool is_backward) {
+  return in_panels(arrays.in_bf16 ? PackedKeys<true>(arrays, is_backward, 0, 0).size()
+                                  : PackedKeys<false>(arrays, is_backward, 0, 0).size());
 }
 
-inline void unpack_query(const float* packed, int64_t query, int64_t size, float gain, float* row) {
-  const float* from = packed + query / kPanel * kPanel * size + query % kPanel;
-#pragma GCC unroll 4
-  for (int64_t at = 0; at < size; ++at) row[at] = from[at * kPanel] * gain;
+inline void pack_keys(const AttentionArrays& arrays, bool is_backward, int64_t batch, int64_t kv_head) {
+  const Matrix k = arrays.k.of(batch, kv_head);
+  const Matrix v = arrays.v.of(batch, kv_head);
+  arrays.in_bf16 ? PackedKeys<true>(arrays, is_backward, batch, kv_head).pack(k, v)
+                 : PackedKeys<false>(arrays, is_backward, batch, kv_head).pack(k, v);
 }
 
-// Turns a panel's products into weights, and rescales what earlier keys gave to the new maximum.
-inline void softmax_step(float* logits, int64_t keys, const float* bias, float cap, float* row_max,
-                         float* sums, float* mixed, int64_t size) {
-  if (cap > 0) {
-    for (int64_t at = 0; at < keys * kPanel; at += kLanes)
-      store(hn::Mul(tanh_of(hn::Mul(load(logits + at), all(1 / cap))), all(cap)), logits + at);
-  }
-  Vector left_top = load(row_max);
-  Vector right_top = load(row_max + kLanes);
-  for (int64_t key = 0; key < keys; ++key) {
-    Vector left = load(logits + key * kPanel);
-    Vector right = load(logits + key * kPanel + kLanes);
-    if (bias != nullptr) {
-      store(left = hn::Add(left, load(bias - key)), logits + key * kPanel);
-      store(right = hn::Add(right, load(bias - key + kLanes)), logits + key * kPanel + kLanes);
+// Turns a tile of logits, less their `factor`, into words of weights, in place. It rescales what earlier keys
+// gave to the new maximum.
+template <bool kPairs>
+void softmax_step(const Tile& tile, float factor, float* row_max, float* sums, float* mixed, int64_t size) {
+  float* logits = tile.data;
+  const int64_t keys = tile.keys;
+  // An odd key's partner gets no weight.
+  std::fill_n(logits + keys * kPanel, keys % 2 * kPanel, -INFINITY);
+  for (const int64_t lane : {int64_t{0}, kLanes}) {
+    Vector even_top = all(-INFINITY);
+    Vector odd_top = even_top;
+    for (int64_t key = 0; key < keys; key += 2) {
+      even_top = hn::Max(even_top, load(logits + key * kPanel + lane));
+      odd_top = hn::Max(odd_top, load(logits + (key + 1) * kPanel + lane));
     }
-    left_top = hn::Max(left_top, left);
-    right_top = hn::Max(right_top, right);
-  }
-  for (const int64_t half : {int64_t{0}, kLanes}) {
-    const Vector top = half == 0 ? left_top : right_top;
+    const Vector top = hn::Max(hn::Mul(hn::Max(even_top, odd_top), all(factor)), load(row_max + lane));
     Vector sum = all(0);
-#pragma GCC unroll 2
-    for (int64_t key = 0; key < keys; ++key) {
-      const Vector weight = exp_of(hn::Sub(load(logits + key * kPanel + half), top));
-      store(weight, logits + key * kPanel + half);
-      sum = hn::Add(sum, weight);
+    for (int64_t key = 0; key < keys; key += 2) {
+      float* place = logits + key * kPanel + lane;
+      const Vector even = exp_of<kPairs>(hn::MulSub(load(place), all(factor), top));
+      const Vector odd = exp_of<kPairs>(hn::MulSub(load(place + kPanel), all(factor), top));
+      sum = hn::Add(sum, hn::Add(even, odd));
+      if constexpr (kPairs) {
+        store(paired(even, odd), logits + key / 2 * kPanel + lane);
+      } else {
+        store(even, place);
+        store(odd, place + kPanel);
+      }
     }
-    const Vector shrink = exp_of(hn::Sub(load(row_max + half), top));
-    store(top, row_max + half);
-    store(hn::MulAdd(load(sums + half), shrink, sum), sums + half);
+    const Vector shrink = exp_of(hn::Sub(load(row_max + lane), top));
+    store(top, row_max + lane);
+    store(hn::MulAdd(load(sums + lane), shrink, sum), sums + lane);
     if (hn::AllTrue(kFloats, hn::Eq(shrink, all(1)))) continue;
-    for (int64_t at = half; at < size * kPanel; at += kPanel)
+    for (int64_t at = lane; at < size * kPanel; at += kPanel)
       store(hn::Mul(load(mixed + at), shrink), mixed + at);
   }
 }
 
-inline void attend(const AttentionArrays& arrays, int64_t batch, int64_t head_index, int64_t first) {
-  const Head head(arrays, batch, head_index);
-  const int64_t size = arrays.size;
-  const int64_t count = std::min(kQueryBlock, arrays.length - first);
-  float* queries = scratch(kQueryBlock * (2 * size + 2) + kKeyBlock * kPanel);
-  float* mixed = queries + kQueryBlock * size;
-  float* sums = mixed + kQueryBlock * size;
-  float* row_max = sums + kQueryBlock;
-  float* logits = row_max + kQueryBlock;
-  pack_queries(head.query(first), arrays.q_strides.position, count, size, arrays.scale, queries);
-  std::fill(mixed, row_max, 0.0F);
-  std::fill(row_max, logits, std::numeric_limits<float>::lowest());
-  const float largest_product = head.largest_product(first, count);
-
-  // Keys are visited from near to far, so that the maximum is known early.
-  for (int64_t end = first + count; end > head.first_key_for(first); end -= kKeyBlock) {
-    if (head.is_out_of_reach(first - end + 1, largest_product, row_max, count)) break;
-    for (int64_t at = 0; at < count; at += kPanel) {
-      const int64_t begin = std::max(end - kKeyBlock, head.first_key_for(first + at));
-      const int64_t keys = std::min(end, first + at + kPanel) - begin;
-      if (keys <= 0) continue;
-      multiply_panel({head.key(begin), size, 1}, {queries + at * size, kPanel}, {logits, kPanel}, keys, size,
-                     false);
-      softmax_step(logits, keys, head.bias(first + at, begin, begin + keys), arrays.cap, row_max + at,
-                   sums + at, mixed + at * size, size);
-      multiply_panel({head.value(begin), 1, size}, {logits, kPanel}, {mixed + at * size, kPanel}, size, keys,
-                     true);
-    }
-  }
-  for (int64_t at = 0; at < count; ++at) {
-    unpack_query(mixed, at, size, 1 / sums[at], arrays.out + head.offset(first + at));
-    head.logsumexp()[first + at] = row_max[at] + std::log(sums[at]);
+// Calls visit(begin, end) for each block of keys that `count` queries from `first` on can reach. They are
+// visited from near to far, so that `row_max` is known early.
+template <typename Visit>
+HWY_INLINE void each_key_block(const HeadTerms& terms, Matrix queries, int64_t first, int64_t count,
+                               const float* row_max, const Visit& visit) {
+  const float largest_product = terms.largest_product(queries, count);
+  const int64_t first_key = terms.first_key_for(first);
+  for (int64_t end = terms.end_of_keys_before(first + count); end > first_key;) {
+    if (terms.is_out_of_reach(first, count, end, largest_product, row_max)) return;
+    const int64_t begin = std::max((end + 1) / 2 * 2 - kKeyBlock, first_key);
+    visit(begin, end);
+    end = begin;
   }
 }
 
-// HeadBackward is the backward pass of one head. It computes each tile's weights again from the saved
-// logsumexp.
-class HeadBackward {
- public:
-  HeadBackward(const AttentionArrays& arrays, const AttentionGradients& gradients, int64_t batch,
-               int64_t head)
-      : arrays_(arrays),
-        gradients_(gradients),
-        head_(arrays, batch, head),
-        size_(arrays.size),
-        padded_(gradients.padded_size),
-        // Half of each square on the diagonal is wasted, which tells in a short sequence.
-        block_(arrays.length <= 4 * kQueryBlock ? kQueryBlock / 2 : kQueryBlock),
-        k_gradient_(gradients.k + (batch * arrays.heads + head) * arrays.length * padded_),
-        v_gradient_(gradients.v + (batch * arrays.heads + head) * arrays.length * padded_),
-        bias_gradient_(gradients.bias == nullptr
-                           ? nullptr
-                           : gradients.bias +
-                                 (batch * arrays.heads + head) * (arrays.length + 2 * kQueryBlock) +
-                                 kQueryBlock),
-        queries_(scratch(block_ * (3 * size_ + 2 * padded_ + 2 * kKeyBlock + 2))) {}
-
-  void run() {
-    std::fill_n(k_gradient_, arrays_.length * padded_, 0.0F);
-    std::fill_n(v_gradient_, arrays_.length * padded_, 0.0F);
-    std::fill(query_rows_, weights_, 0.0F);
-    for (int64_t first = 0; first < arrays_.length; first += block_) {
-      const int64_t count = std::min(block_, arrays_.length - first);
-      take_queries(first, count);
-      const float largest_product = head_.largest_product(first, count);
-      for (int64_t end = first + count; end > head_.first_key_for(first); end -= kKeyBlock) {
-        if (head_.is_out_of_reach(first - end + 1, largest_product, log_sums_, count)) break;
-        add_keys(first, count, std::max(end - kKeyBlock, head_.first_key_for(first)), end);
-      }
-      for (int64_t at = 0; at < count; ++at)
-        unpack_query(q_gradient_, at, size_, arrays_.scale, gradients_.q + head_.offset(first + at));
-    }
-  }
-
- private:
-  void take_queries(int64_t first, int64_t count) {
-    pack_queries(head_.query(first), arrays_.q_strides.position, count, size_, arrays_.scale, queries_);
-    pack_queries(gradients_.out + head_.offset(first), arrays_.heads * size_, count, size_, 1, upstream_);
-    std::fill_n(q_gradient_, block_ * size_, 0.0F);
-    // Queries past the end get weights of 0.
-    std::fill_n(log_sums_, block_, std::numeric_limits<float>::max());
-    std::fill_n(expected_, block_, 0.0F);
-    for (int64_t query = 0; query < count; ++query) {
-      const int64_t offset = head_.offset(first + query);
-      Vector sum = all(0);
-      by_vectors(size_, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        const Vector upstream = load(gradients_.out + offset + at, lanes);
-        store(upstream, upstream_rows_ + query * padded_ + at);
-        store(hn::Mul(load(head_.query(first + query) + at, lanes), all(arrays_.scale)),
-              query_rows_ + query * padded_ + at);
-        sum = hn::MulAdd(upstream, load(arrays_.out + offset + at, lanes), sum);
-      });
-      expected_[query] = hn::ReduceSum(kFloats, sum);
-      log_sums_[query] = head_.logsumexp()[first + query];
-    }
-  }
-
-  void add_keys(int64_t first, int64_t count, int64_t begin, int64_t end) {
+template <bool kPairs>
+void attend_in(const AttentionArrays& arrays, int64_t batch, int64_t head, int64_t first) {
+  const HeadTerms terms(arrays, batch, head);
+  const PackedKeys<kPairs> keys(arrays, false, batch, head / (arrays.heads / arrays.kv_heads));
+  const int64_t words = words_of<kPairs>(arrays.size);
+  const int64_t size = arrays.value_size;
+  const int64_t count = std::min(kQueryBlock, arrays.queries - first);
+  float* queries = scratch(kQueryBlock * (words + size + 2) + kKeyBlock * kPanel);
+  float* mixed = queries + kQueryBlock * words;
+  float* sums = mixed + kQueryBlock * size;
+  float* row_max = sums + kQueryBlock;
+  float* logits = row_max + kQueryBlock;
+  const Matrix q = arrays.q.of(batch, head).from(first, 0);
+  pack_panels<kPairs>(q.transposed(), arrays.size, count, queries);
+  std::fill(mixed, row_max, 0.0F);
+  std::fill(row_max, logits, std::numeric_limits<float>::lowest());
+  each_key_block(terms, q, first, count, row_max, [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t at = 0; at < count; at += kPanel) {
-      const int64_t keys = std::max<int64_t>(std::min(end, first + at + kPanel) - begin, 0);
-      multiply_panel({head_.key(begin), size_, 1}, {queries_ + at * size_, kPanel}, {weights_ + at, block_},
-                     keys, size_, false);
-      multiply_panel({head_.value(begin), size_, 1}, {upstream_ + at * size_, kPanel}, {slopes_ + at, block_},
-                     keys, size_, false);
-      const float* bias = head_.bias(first + at, begin, begin + keys);
-      for (const int64_t half : {int64_t{0}, kLanes}) {
-        to_weights_and_slopes(at + half, keys, bias == nullptr ? nullptr : bias + half,
-                              first + at + half - begin);
-        for (int64_t key = keys; key < end - begin; ++key) {
-          store(all(0), weights_ + key * block_ + at + half);
-          store(all(0), slopes_ + key * block_ + at + half);
-        }
-      }
-      multiply_panel({head_.key(begin), 1, size_}, {slopes_ + at, block_}, {q_gradient_ + at * size_, kPanel},
-                     size_, keys, true);
+      const int64_t key = std::max(begin, terms.first_key_for(first + at));
+      const Tile tile{logits, kPanel, first + at, key,
+                      std::min(end, terms.end_of_keys_before(first + at + kPanel)) - key};
+      if (tile.keys <= 0) continue;
+      keys.multiply_keys(queries + at * words, tile);
+      softmax_step<kPairs>(tile, terms.to_logits(tile), row_max + at, sums + at, mixed + at * size, size);
+      keys.add_weighted(tile, mixed + at * size);
     }
-    for (int64_t at = 0; at < padded_; at += kPanel) {
-      multiply_panel({slopes_, block_, 1}, {query_rows_ + at, padded_},
-                     {k_gradient_ + begin * padded_ + at, padded_}, end - begin, count, true);
-      multiply_panel({weights_, block_, 1}, {upstream_rows_ + at, padded_},
-                     {v_gradient_ + begin * padded_ + at, padded_}, end - begin, count, true);
-    }
-  }
+  });
+  float* logsumexp = arrays.logsumexp + (batch * arrays.heads + head) * arrays.queries + first;
+  for (int64_t at = 0; at < count; ++at) logsumexp[at] = row_max[at] + std::log(sums[at]);
+  for (int64_t at = 0; at < kQueryBlock; at += kLanes) store(hn::Div(all(1), load(sums + at)), sums + at);
+  for (int64_t at = 0; at < count; at += kPanel)
+    unpack_panel(mixed + at * size, size, std::min(kPanel, count - at), sums + at,
+                 arrays.out.of(batch, head).from(first + at, 0));
+}
 
-  // Turns the products of one vector of queries into weights, and the weights' gradients into those of the
-  // products.
-  void to_weights_and_slopes(int64_t query, int64_t keys, const float* bias, int64_t distance) {
-    const Vector log_sum = load(log_sums_ + query);
-    const Vector expected = load(expected_ + query);
-    const float cap = arrays_.cap;
-    const int64_t stride = block_;
-    float* bias_gradient = bias_gradient_;
-    float* weights = weights_ + query;
-    float* slopes = slopes_ + query;
-    for (int64_t key = 0; key < keys; ++key, weights += stride, slopes += stride) {
-      Vector logit = load(weights);
-      Vector squashed = all(0);
-      if (cap > 0) logit = hn::Mul(squashed = tanh_of(hn::Mul(logit, all(1 / cap))), all(cap));
-      if (bias != nullptr) logit = hn::Add(logit, load(bias - key));
-      const Vector weight = exp_of(hn::Sub(logit, log_sum));
-      const Vector slope = hn::Mul(weight, hn::Sub(load(slopes), expected));
-      if (bias_gradient != nullptr)
-        store(hn::Add(load(bias_gradient + distance - key), slope), bias_gradient + distance - key);
-      store(weight, weights);
-      store(cap > 0 ? hn::Mul(slope, hn::NegMulAdd(squashed, squashed, all(1))) : slope, slopes);
-    }
-  }
-
-  const AttentionArrays& arrays_;
-  const AttentionGradients& gradients_;
-  Head head_;
-  int64_t size_;
-  int64_t padded_;
-  int64_t block_;
-  float* k_gradient_;
-  float* v_gradient_;
-  float* bias_gradient_;
-  // These are the scaled queries, the output's gradient and the queries' gradient, as pack_queries lays them
-  // out.
-  float* queries_;
-  float* upstream_ = queries_ + block_ * size_;
-  float* q_gradient_ = upstream_ + block_ * size_;
-  // These are the first two again, as [query][padded size].
-  float* query_rows_ = q_gradient_ + block_ * size_;
-  float* upstream_rows_ = query_rows_ + block_ * padded_;
-  // [key][query]
-  float* weights_ = upstream_rows_ + block_ * padded_;
-  float* slopes_ = weights_ + kKeyBlock * block_;
-  // These have a value for each query. `expected_` is the weighted mean of its weights' gradients.
-  float* log_sums_ = slopes_ + kKeyBlock * block_;
-  float* expected_ = log_sums_ + block_;
-};
-
-inline void attend_backward(const AttentionArrays& arrays, const AttentionGradients& gradients, int64_t batch,
-                            int64_t head) {
-  HeadBackward(arrays, gradients, batch, head).run();
+inline void attend(const AttentionArrays& arrays, int64_t batch, int64_t head, int64_t first) {
+  (arrays.in_bf16 ? attend_in<true> : attend_in<false>)(arrays, batch, head, first);
 }

@@ -29,6 +29,12 @@ HWY_INLINE void store(Vector value, hwy::bfloat16_t* to, int64_t count = kLanes)
   count == kLanes ? hn::StoreU(rounded, narrow, to) : hn::StoreN(rounded, narrow, to, count);
 }
 
+// Calls work(Value{}) for the type that an array is stored in.
+template <typename Work>
+HWY_INLINE void with_type(bool is_bf16, const Work& work) {
+  is_bf16 ? work(hwy::bfloat16_t{}) : work(float{});
+}
+
 // Calls step(offset, count) over [0, size).
 template <typename Step>
 HWY_INLINE void by_vectors(int64_t size, const Step& step) {
@@ -40,25 +46,33 @@ HWY_INLINE void by_vectors(int64_t size, const Step& step) {
 // exp() of anything lower counts as 0. A million such terms together are still below fp32's rounding of 1.
 constexpr float kNegligible = -32;
 
-// Returns exp(x) within 2 ulp, for x up to about 0. A NaN stays one, so that divergence shows.
+// Returns exp(x) within 2 ulp, for x up to about 0. A NaN stays one, so that divergence shows. If the result
+// is to be rounded to bf16, it need only be within 1e-4, which is a fortieth of that rounding.
+template <bool kForBf16 = false>
 HWY_INLINE Vector exp_of(Vector x) {
   // Adding this leaves the nearest whole number, plus fp32's exponent bias, in the lowest bits.
   const Vector rounder = all(0x1.8p23F + 127);
   const Vector shifted = hn::MulAdd(x, all(1.44269504F), rounder);
   const Vector rest = hn::NegMulAdd(hn::Sub(shifted, rounder), all(0.693147181F), x);
-  Vector series = hn::MulAdd(rest, all(0.00139411F), all(0.00837513F));
-  series = hn::MulAdd(rest, series, all(0.04166635F));
-  series = hn::MulAdd(rest, series, all(0.16666415F));
-  series = hn::MulAdd(rest, series, all(0.5F));
-  series = hn::MulAdd(rest, series, all(1));
+  Vector series;
+  if constexpr (kForBf16) {
+    series = hn::MulAdd(rest, hn::MulAdd(rest, all(0.16517976F), all(0.50413038F)), all(1.00019584F));
+  } else {
+    series = hn::MulAdd(rest, all(0.00139411F), all(0.00837513F));
+    series = hn::MulAdd(rest, series, all(0.04166635F));
+    series = hn::MulAdd(rest, series, all(0.16666415F));
+    series = hn::MulAdd(rest, series, all(0.5F));
+    series = hn::MulAdd(rest, series, all(1));
+  }
   series = hn::MulAdd(rest, series, all(1));
   const Vector power =
       hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), shifted)));
   return hn::IfThenZeroElse(hn::Lt(x, all(kNegligible)), hn::Mul(series, power));
 }
 
+template <typename Result>
 HWY_INLINE Vector sigmoid_of(Vector x) {
-  const Vector small = exp_of(hn::Neg(hn::Abs(x)));
+  const Vector small = exp_of<sizeof(Result) == 2>(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, all(0)), small, all(1)), hn::Add(all(1), small));
 }
 

@@ -1,184 +1,187 @@
-// Matrix products, from tiles of 6 rows by 2 vectors that stay in registers.
+// Matrix products, from tiles of kTileRows rows by 2 vectors that stay in registers.
 
-constexpr int64_t kPanel = 2 * kLanes;
-constexpr int64_t kTileRows = 6;
+// Narrower vectors have half as many registers.
+constexpr int64_t kTileRows = kLanes > 8 ? 8 : 6;
 
-// Panel is kPanel columns of a matrix whose rows are contiguous.
-template <typename Value>
-struct Panel {
-  Value* data;
-  int64_t stride;
+// Words is a strided view of a product's left operand.
+struct Words {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
 };
 
-template <int kRows>
-HWY_INLINE void multiply_tile(Matrix a, Panel<const float> b, Panel<float> c, int64_t depth, bool adds) {
+// Adds the products of the words of `a` and `b` to `sum`, lane by lane.
+template <bool kPairs>
+HWY_INLINE Vector add_products(Vector a, Vector b, Vector sum) {
+  if constexpr (kPairs) {
+    Vector rest = all(0);
+    sum = hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(kHalves, a), hn::BitCast(kHalves, b), sum, rest);
+    return hn::RearrangeToOddPlusEven(sum, rest);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
+// PanelProduct describes c[rows, kPanel] = a[rows, words] x b[words, kPanel] + addend, as Product does.
+struct PanelProduct {
+  Words a;
+  const float* b;
+  Matrix c, addend;
+  int64_t rows, words;
+  int64_t b_stride = kPanel;
+};
+
+template <bool kPairs, int kRows>
+HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first) {
   Vector left[kRows];
   Vector right[kRows];
-#pragma GCC unroll 6
-  for (int row = 0; row < kRows; ++row) {
-    left[row] = right[row] = all(0);
-  }
-#pragma GCC unroll 2
-  for (int64_t step = 0; step < depth; ++step, a.data += a.column_stride, b.data += b.stride) {
-    const Vector b_left = load(b.data);
-    const Vector b_right = load(b.data + kLanes);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) left[row] = right[row] = all(0);
+  const auto [words, row_stride, column_stride] = product.a;
+  const float* a = words + first * row_stride;
+  const float* b = product.b;
+  const int64_t b_stride = product.b_stride;
+  for (int64_t step = product.words; step > 0; --step, a += column_stride, b += b_stride) {
+    const Vector b_left = load(b);
+    const Vector b_right = load(b + kLanes);
+#pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
-      const Vector factor = all(a.data[row * a.row_stride]);
-      left[row] = hn::MulAdd(factor, b_left, left[row]);
-      right[row] = hn::MulAdd(factor, b_right, right[row]);
+      float word = 0;
+      hwy::CopyBytes<sizeof(word)>(a + row * row_stride, &word);
+      left[row] = add_products<kPairs>(all(word), b_left, left[row]);
+      right[row] = add_products<kPairs>(all(word), b_right, right[row]);
     }
   }
-#pragma GCC unroll 6
-  for (int row = 0; row < kRows; ++row) {
-    // The old value is added last. One at a time, the many small terms of far keys would be lost against it.
-    float* to = c.data + row * c.stride;
-    store(adds ? hn::Add(load(to), left[row]) : left[row], to);
-    store(adds ? hn::Add(load(to + kLanes), right[row]) : right[row], to + kLanes);
-  }
-}
-
-// Computes c[rows, kPanel] = a[rows, depth] x b[depth, kPanel], or adds the product to c if `adds` is set.
-HWY_NOINLINE void multiply_panel(Matrix a, Panel<const float> b, Panel<float> c, int64_t rows, int64_t depth,
-                                 bool adds) {
-  while (rows > 0) {
-    // A tile of fewer than 4 rows waits on its own sums, so 8 are split evenly.
-    const int64_t count = rows == 8           ? 4
-                          : rows >= kTileRows ? kTileRows
-                          : rows >= 4         ? 4
-                                              : std::min<int64_t>(rows, 2);
-    if (count == 6) {
-      multiply_tile<6>(a, b, c, depth, adds);
-    } else if (count == 4) {
-      multiply_tile<4>(a, b, c, depth, adds);
-    } else if (count == 2) {
-      multiply_tile<2>(a, b, c, depth, adds);
-    } else {
-      multiply_tile<1>(a, b, c, depth, adds);
+  // The addend comes last. One at a time, the many small terms of far keys would be lost against it.
+  if (const Matrix addend = product.addend; addend.data != nullptr) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      left[row] = hn::Add(left[row], load(addend.row<float>(first + row)));
+      right[row] = hn::Add(right[row], load(addend.row<float>(first + row) + kLanes));
     }
-    a.data += count * a.row_stride;
-    c.data += count * c.stride;
-    rows -= count;
+  }
+  if (const Matrix c = product.c; c.is_bf16) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row)
+      hn::StoreU(hn::OrderedDemote2To(kHalves, left[row], right[row]), kHalves,
+                 c.row<hwy::bfloat16_t>(first + row));
+  } else {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      store(left[row], c.row<float>(first + row));
+      store(right[row], c.row<float>(first + row) + kLanes);
+    }
   }
 }
 
-// Transposes a square of four rows by four columns.
-HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
-  const hn::FixedTag<float, 4> four;
-  const auto row = [&](int64_t index) HWY_ATTR { return hn::LoadU(four, from + index * from_stride); };
-  const auto low_even = hn::InterleaveLower(four, row(0), row(2));
-  const auto low_odd = hn::InterleaveLower(four, row(1), row(3));
-  const auto high_even = hn::InterleaveUpper(four, row(0), row(2));
-  const auto high_odd = hn::InterleaveUpper(four, row(1), row(3));
-  hn::StoreU(hn::InterleaveLower(four, low_even, low_odd), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low_even, low_odd), four, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(four, high_even, high_odd), four, to + 2 * to_stride);
-  hn::StoreU(hn::InterleaveUpper(four, high_even, high_odd), four, to + 3 * to_stride);
+template <bool kPairs>
+HWY_NOINLINE void multiply_panel(const PanelProduct& product) {
+  int64_t row = 0;
+  // A tile of fewer than 4 rows waits on its own sums, so the last 8 are never split into 6 and 2.
+  for (; row + kTileRows <= product.rows && (kTileRows == 8 || row + 8 != product.rows); row += kTileRows)
+    multiply_tile<kPairs, kTileRows>(product, row);
+  for (; row + 4 <= product.rows; row += 4) multiply_tile<kPairs, 4>(product, row);
+  for (; row + 2 <= product.rows; row += 2) multiply_tile<kPairs, 2>(product, row);
+  if (row < product.rows) multiply_tile<kPairs, 1>(product, row);
 }
 
-// Packs `b` as [panel][depth][kPanel], filled up with zeros. Packing waits on memory, so it prefetches what
-// comes next.
-inline void pack_panels(Matrix b, int64_t depth, int64_t columns, float* packed) {
-  if (columns % kPanel != 0) std::fill_n(packed + columns / kPanel * kPanel * depth, kPanel * depth, 0.0F);
-  const auto place = [&](uint64_t step, uint64_t column) {
-    return packed + (column / kPanel * depth + step) * kPanel + column % kPanel;
-  };
-  if (b.column_stride == 1) {
-    for (int64_t step = 0; step < depth; ++step) {
+// Multiplies at most kPanel rows of words, which stay in the first-level cache, by a block of panels.
+// `product` has the first panel, and `columns` counts the whole block's.
+template <bool kPairs>
+void multiply_strip(PanelProduct product, int64_t columns) {
+  const int64_t rows = product.rows;
+  // While one panel is multiplied, a share of the next strip is fetched.
+  const int64_t share =
+      product.a.column_stride == 1 ? (product.words - 1) / (in_panels(columns) / kPanel) + 1 : 0;
+  for (int64_t fetched = 0, wanted = share; columns >= kPanel; columns -= kPanel, wanted += share) {
+    for (; fetched < std::min(wanted, product.words); fetched += 16) {
+      for (int64_t row = rows; row < 2 * rows; ++row)
+        hwy::Prefetch(product.a.data + row * product.a.row_stride + fetched);
+    }
+    for (int64_t row = rows; row < 2 * rows; ++row)
+      hwy::Prefetch(static_cast<const char*>(product.c.from(row, 0).data));
+    multiply_panel<kPairs>(product);
+    product.b += kPanel * product.words;
+    product.c = product.c.from(0, kPanel);
+    product.addend = product.addend.from(0, kPanel);
+  }
+  if (columns == 0) return;
+  HWY_ALIGN float edge[kPanel * kPanel];
+  multiply_panel<kPairs>({product.a, product.b, {edge, kPanel}, {}, rows, product.words});
+  with_type(product.c.is_bf16, [&]<typename Value>(Value) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) {
       by_vectors(columns, [&](int64_t at, int64_t count) HWY_ATTR {
-        hwy::Prefetch(b.data + (step + 8) * b.row_stride + at);
-        store(load(b.data + step * b.row_stride + at, count), place(step, at));
+        const Vector addend =
+            product.addend.data == nullptr ? all(0) : load(product.addend.row<float>(row) + at, count);
+        store(hn::Add(load(edge + row * kPanel + at), addend), product.c.row<Value>(row) + at, count);
       });
     }
-    return;
-  }
-  const int64_t squared_columns = b.row_stride == 1 ? columns / 4 * 4 : 0;
-  for (int64_t column = 0; column < squared_columns; column += 4) {
-    const float* from = b.data + column * b.column_stride;
-    float* to = place(0, column);
-    for (int64_t step = 0; step + 4 <= depth; step += 4) {
-      hwy::Prefetch(from + (8 + step / 4 % 4) * b.column_stride + step);
-      transpose_square(from + step, b.column_stride, to + step * kPanel, kPanel);
+  });
+}
+
+// A transposed left operand is packed this many rows at a time, so that whole cache lines of it are used.
+constexpr int64_t kPackedRows = 128;
+
+// Multiplies by a block of b that is packed already, and stays in the second-level cache.
+template <bool kPairs>
+void multiply_block(const Product& block, const float* packed_b, float* packed_a) {
+  const Matrix a = block.a;
+  const int64_t words = words_of<kPairs>(block.depth);
+  const bool is_transposed = a.column_stride != 1;
+  const bool is_ready = a.is_bf16 == kPairs && (!kPairs || (block.depth | a.row_stride) % 2 == 0);
+  const int64_t strip_rows = is_transposed ? kPanel : kTileRows;
+  for (int64_t row = 0; row < block.rows; row += strip_rows) {
+    const int64_t rows = std::min(strip_rows, block.rows - row);
+    Words strip{packed_a, words, 1};
+    if (is_transposed) {
+      if (row % kPackedRows == 0)
+        pack_panels<kPairs>(a.from(row, 0).transposed(), block.depth, std::min(kPackedRows, block.rows - row),
+                            packed_a);
+      strip = {packed_a + row % kPackedRows * words, 1, kPanel};
+    } else if (is_ready) {
+      strip = {static_cast<const float*>(a.from(row, 0).data), words_of<kPairs>(a.row_stride), 1};
+    } else {
+      pack_rows<kPairs>(a.from(row, 0), rows, block.depth, packed_a, words);
     }
-  }
-  for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t step = column < squared_columns ? depth / 4 * 4 : 0; step < depth; ++step)
-      *place(step, column) = b.data[step * b.row_stride + column * b.column_stride];
+    multiply_strip<kPairs>({strip, packed_b, block.c.from(row, 0), block.addend.from(row, 0), rows, words},
+                           block.columns);
   }
 }
 
-// Multiplies some rows of a, which stay in the first-level cache, by a packed block of b.
-inline void multiply_strip(const Product& strip, bool adds, float* edge) {
-  for (int64_t column = 0; column < strip.columns; column += kPanel) {
-    const Panel<const float> b = {strip.b.data + column * strip.depth, kPanel};
-    // This prefetches the next strip's results, and its share of a.
-    for (int64_t row = strip.rows; row < strip.rows + kTileRows; ++row) {
-      hwy::Prefetch(strip.c + row * strip.c_stride + column);
-      if (strip.a.column_stride == 1 && column < strip.depth)
-        hwy::Prefetch(strip.a.data + row * strip.a.row_stride + column);
-    }
-    if (column + kPanel <= strip.columns) {
-      multiply_panel(strip.a, b, {strip.c + column, strip.c_stride}, strip.rows, strip.depth, adds);
-      continue;
-    }
-    multiply_panel(strip.a, b, {edge, kPanel}, strip.rows, strip.depth, false);
-    for (int64_t row = 0; row < strip.rows; ++row) {
-      float* to = strip.c + row * strip.c_stride;
-      for (int64_t at = column; at < strip.columns; ++at)
-        to[at] = edge[row * kPanel + at - column] + (adds ? to[at] : 0);
+template <bool kPairs>
+void multiply_in(const Product& product) {
+  constexpr int64_t kBlockWords = 64 << 10;
+  const auto even_share = [](int64_t total, int64_t most) {
+    return (total - 1) / ((total - 1) / most + 1) + 1;
+  };
+  const int64_t block_words =
+      even_share(words_of<kPairs>(product.depth), product.a.column_stride != 1 ? 256 : 512);
+  const int64_t block_depth = block_words * kWordValues<kPairs>;
+  const int64_t block_columns = in_panels(even_share(product.columns, kBlockWords / block_words));
+  // Sums that are still incomplete must not be rounded.
+  const bool holds_sums_apart = product.c.is_bf16 && block_depth < product.depth;
+  float* packed_b = scratch(block_words * (block_columns + kPackedRows) +
+                            (holds_sums_apart ? product.rows * block_columns : 0));
+  float* packed_a = packed_b + block_words * block_columns;
+  for (int64_t column = 0; column < product.columns; column += block_columns) {
+    const int64_t columns = std::min(block_columns, product.columns - column);
+    const Matrix c = product.c.from(0, column);
+    const Matrix sums = holds_sums_apart ? Matrix{packed_a + block_words * kPackedRows, block_columns} : c;
+    for (int64_t step = 0; step < product.depth; step += block_depth) {
+      const int64_t depth = std::min(block_depth, product.depth - step);
+      pack_panels<kPairs>(product.b.from(step, column), depth, columns, packed_b);
+      multiply_block<kPairs>({product.a.from(0, step),
+                              {},
+                              step + depth < product.depth ? sums : c,
+                              step > 0 ? sums : product.addend.from(0, column),
+                              product.rows,
+                              columns,
+                              depth},
+                             packed_b, packed_a);
     }
   }
 }
 
 inline void multiply(const Product& product) {
-  constexpr int64_t kMostDepth = 512;
-  constexpr int64_t kStripRows = 4 * kTileRows;
-  const auto even_share = [](int64_t total, int64_t most) {
-    return (total - 1) / ((total - 1) / most + 1) + 1;
-  };
-  // Transposed, a would take a cache line for each step, so it is copied first. That happens again for each
-  // block of b, so those are then larger.
-  const bool packs = product.a.row_stride == 1 && product.a.column_stride != 1;
-  const int64_t block_floats = packs ? 256 << 10 : 64 << 10;
-  const int64_t block_depth = even_share(product.depth, kMostDepth);
-  const int64_t block_columns =
-      (even_share(product.columns, block_floats / block_depth) + kPanel - 1) / kPanel * kPanel;
-  float* packed_b = scratch(block_depth * (block_columns + kStripRows) + kStripRows * kPanel);
-  float* edge = packed_b + block_depth * block_columns;
-  float* packed_a = edge + kStripRows * kPanel;
-  const auto from = [](Matrix whole, int64_t row, int64_t column) {
-    return Matrix{whole.data + row * whole.row_stride + column * whole.column_stride, whole.row_stride,
-                  whole.column_stride};
-  };
-
-  for (int64_t column = 0; column < product.columns; column += block_columns) {
-    const int64_t columns = std::min(block_columns, product.columns - column);
-    for (int64_t step = 0; step < product.depth; step += block_depth) {
-      const int64_t depth = std::min(block_depth, product.depth - step);
-      pack_panels(from(product.b, step, column), depth, columns, packed_b);
-      const int64_t strip_rows = packs ? kStripRows : kTileRows;
-      for (int64_t row = 0; row < product.rows; row += strip_rows) {
-        const int64_t rows = std::min(strip_rows, product.rows - row);
-        Matrix a = from(product.a, row, step);
-        if (packs) {
-          for (int64_t at = 0; at < depth; ++at) {
-            by_vectors(rows, [&](int64_t lane, int64_t count) HWY_ATTR {
-              hwy::Prefetch(a.data + (at + 16) * a.column_stride + lane);
-              store(load(a.data + at * a.column_stride + lane, count), packed_a + at * kStripRows + lane,
-                    count);
-            });
-          }
-          a = {packed_a, 1, kStripRows};
-        }
-        multiply_strip({a,
-                        {packed_b},
-                        product.c + row * product.c_stride + column,
-                        product.c_stride,
-                        rows,
-                        columns,
-                        depth},
-                       step > 0, edge);
-      }
-    }
-  }
+  (product.in_bf16 ? multiply_in<true> : multiply_in<false>)(product);
 }

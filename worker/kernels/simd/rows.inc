@@ -1,15 +1,17 @@
 // The steps between the products, each in one pass over a row.
 
-// Calls work(Value{}) for the type that arrays are stored in.
-template <typename Work>
-HWY_INLINE void with_type(bool is_bf16, const Work& work) {
-  is_bf16 ? work(hwy::bfloat16_t{}) : work(float{});
-}
-
 inline void rms_norm(const NormArrays& arrays, void* y, int64_t first, int64_t last) {
   with_type(arrays.is_bf16, [=]<typename Value>(Value) HWY_ATTR {
     for (int64_t row = first; row < last; ++row) {
       const float* x = arrays.x + row * arrays.size;
+      if (arrays.update != nullptr) {
+        const Value* update = static_cast<const Value*>(arrays.update) + row * arrays.size;
+        float* sum = arrays.sum + row * arrays.size;
+        by_vectors(arrays.size, [&](int64_t at, int64_t count) HWY_ATTR {
+          store(hn::Add(load(x + at, count), load(update + at, count)), sum + at, count);
+        });
+        x = sum;
+      }
       Vector squares = all(0);
       by_vectors(arrays.size, [&](int64_t at, int64_t count) HWY_ATTR {
         squares = hn::MulAdd(load(x + at, count), load(x + at, count), squares);
@@ -25,25 +27,29 @@ inline void rms_norm(const NormArrays& arrays, void* y, int64_t first, int64_t l
   });
 }
 
-inline void rms_norm_backward(const NormArrays& arrays, const void* y_gradient, float* x_gradient,
-                              float* weight_gradient, int64_t first, int64_t last) {
+inline void rms_norm_backward(const NormArrays& arrays, const NormGradients& gradients, int64_t first,
+                              int64_t last) {
   with_type(arrays.is_bf16, [=]<typename Value>(Value) HWY_ATTR {
     for (int64_t row = first; row < last; ++row) {
       const float* x = arrays.x + row * arrays.size;
-      const Value* upstream = static_cast<const Value*>(y_gradient) + row * arrays.size;
+      const Value* upstream = static_cast<const Value*>(gradients.y) + row * arrays.size;
       const Vector gain = all(arrays.inverse_roots[row]);
       Vector along = all(0);
       by_vectors(arrays.size, [&](int64_t at, int64_t count) HWY_ATTR {
         const Vector product = hn::Mul(load(upstream + at, count), hn::Mul(load(x + at, count), gain));
-        store(hn::Add(load(weight_gradient + at, count), product), weight_gradient + at, count);
+        store(hn::Add(load(gradients.weight + at, count), product), gradients.weight + at, count);
         along = hn::MulAdd(product, load(arrays.weight + at, count), along);
       });
       const Vector shrink =
           hn::Mul(all(hn::ReduceSum(kFloats, along) / static_cast<float>(arrays.size)), gain);
       by_vectors(arrays.size, [&](int64_t at, int64_t count) HWY_ATTR {
         const Vector direct = hn::Mul(load(upstream + at, count), load(arrays.weight + at, count));
-        store(hn::Mul(hn::NegMulAdd(load(x + at, count), shrink, direct), gain),
-              x_gradient + row * arrays.size + at, count);
+        const int64_t place = row * arrays.size + at;
+        const Vector whole =
+            hn::MulAdd(hn::NegMulAdd(load(x + at, count), shrink, direct), gain,
+                       gradients.sum == nullptr ? all(0) : load(gradients.sum + place, count));
+        store(whole, gradients.x + place, count);
+        if (gradients.update != nullptr) store(whole, static_cast<Value*>(gradients.update) + place, count);
       });
     }
   });
@@ -56,7 +62,8 @@ inline void swiglu(bool is_bf16, int64_t size, const void* x, void* y, int64_t f
       Value* to = static_cast<Value*>(y) + row * size;
       by_vectors(size, [=](int64_t at, int64_t count) HWY_ATTR {
         const Vector gate = load(gates + at, count);
-        store(hn::Mul(hn::Mul(gate, load(gates + size + at, count)), sigmoid_of(gate)), to + at, count);
+        store(hn::Mul(hn::Mul(gate, load(gates + size + at, count)), sigmoid_of<Value>(gate)), to + at,
+              count);
       });
     }
   });
@@ -73,7 +80,7 @@ inline void swiglu_backward(bool is_bf16, int64_t size, const void* x, const voi
         const Vector gate = load(gates + at, count);
         hwy::Prefetch(gates + 2 * size + at);
         hwy::Prefetch(gates + 3 * size + at);
-        const Vector open = sigmoid_of(gate);
+        const Vector open = sigmoid_of<Value>(gate);
         const Vector passed = hn::Mul(load(upstream + at, count), open);
         store(hn::Mul(hn::Mul(passed, load(gates + size + at, count)),
                       hn::MulAdd(gate, hn::Sub(all(1), open), all(1))),
