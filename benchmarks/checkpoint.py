@@ -63,7 +63,8 @@ def peer_step(ids: torch.Tensor) -> float:
 def against_transformers(bench: Bench) -> None:
     tokenizer = AutoTokenizer.from_pretrained(NAME)
     ids, prompt = (
-        tokenizer(text, return_tensors="pt", verbose=False).input_ids for text in (bench.text.read_text()[:100_000], PROMPT)
+        tokenizer(text, return_tensors="pt", verbose=False).input_ids
+        for text in (bench.text.read_text()[:100_000], PROMPT)
     )
     rounds = [
         (*own_loss_and_decoding(bench), own_step(bench), *peer_loss_and_decoding(ids, prompt), peer_step(ids))

@@ -9,12 +9,11 @@ from pathlib import Path
 from benchmarks.orchestration import scrape_seconds
 from benchmarks.timing import Bench, print_header, print_row, timed
 
-COMMANDS = [
-    "status", "history", "diff", "results", "results --pivot", "results --best", "results --reach", "results --selection",
-    "results --metric needle", "results --baseline scaling=none", "results --version 1", "results --pivot --format latex",
-    "report", "figure loss f.pdf", "figure positions f.pdf", "figure needle f.pdf --top 4", "figure training f.pdf",
-    "figure heatmap f.pdf", "tensorboard events", "logs", "clean --dry-run",
-]  # fmt: skip
+RESULTS = ["", " --pivot", " --best", " --reach", " --selection", " --metric needle", " --version 1"]
+RESULTS += [" --baseline scaling=none,base=1000", " --pivot --format latex"]
+FIGURES = ["loss", "positions", "needle", "training", "heatmap"]
+COMMANDS = ["status", "logs", "history", "diff", *(f"results{flags}" for flags in RESULTS), "report"]
+COMMANDS += [*(f"figure {kind} f.pdf" for kind in FIGURES), "tensorboard events", "clean --dry-run"]
 CALLS = ["table()", "results()", "position_losses()"]
 
 
@@ -67,9 +66,18 @@ def measure(bench: Bench, bases: int, factors: int, trials: int) -> dict[str, fl
     seconds["a first scrape"] = scrape_seconds(bench, folder / "run")
     for call in CALLS:
         script = f"import ropewalk, sys; ropewalk.open(sys.argv[1]).{call}"
-        seconds[f"Python, with its start: `{call}`"] = timed(sys.executable, "-c", script, out[1], **environment).seconds
+        seconds[f"Python, with its start: `{call}`"] = timed(
+            sys.executable, "-c", script, out[1], **environment
+        ).seconds
     seconds |= view_seconds(folder / "run/results.db")
-    space = ["position.base={from: 10, to: 1e7, scale: log}", "extend={}", "labels={}", "train.lr=1e-3", "train.seed=0", "select={}"]
+    space = [
+        "position.base={from: 10, to: 1e7, scale: log}",
+        "extend={}",
+        "labels={}",
+        "train.lr=1e-3",
+        "train.seed=0",
+        "select={}",
+    ]
     overrides = [f"--set={one}" for one in (*space, f"search={{trials: {trials}, sampler: tpe}}", "eval.tasks=loss")]
     seconds["`search`, of 20 and of 500 trials"] = command("search", sweep, "--out", folder / "search", *overrides)
     jobs = sqlite3.connect(folder / "run/results.db").execute("SELECT count(*) FROM jobs").fetchone()[0]

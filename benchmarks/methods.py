@@ -28,7 +28,14 @@ def measure(bench: Bench) -> dict[str, tuple[float, float]]:
 def against_rope(bench: Bench) -> None:
     rounds = [measure(bench) for _ in range(ROUNDS)]
     best = {name: [min(one[name][at] for one in rounds) for at in (0, 1)] for name in ENCODINGS | FAR_KEYS}
-    print_header("on one core", f"loss at {LENGTH}, s", "of RoPE's speed", "target", f"a step at {TRAINED_LENGTH}, s", "of RoPE's")
+    print_header(
+        "on one core",
+        f"loss at {LENGTH}, s",
+        "of RoPE's speed",
+        "target",
+        f"a step at {TRAINED_LENGTH}, s",
+        "of RoPE's",
+    )
     for name, target in (ENCODINGS | FAR_KEYS).items():
         window, step = best[name]
         training = (step, best["rope"][1] / step) if name in ENCODINGS else ("", "")

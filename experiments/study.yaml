@@ -1,20 +1,38 @@
-# The study in docs/study.md. Its figures are from Tiny Shakespeare: --set data.train=tinyshakespeare.txt
+# The small models of docs/study.md, which says how to set its corpus.
 name: study
 data:
-  train: ../build/share/ropewalk/cmake-manual
+  train: ../build/share/ropewalk/cmake-manual/module
+  eval: ../build/share/ropewalk/cmake-manual/manual
 model: {dim: 64, layers: 2, heads: 4}
 position:
-  - encoding: [none, learned, sinusoidal, alibi, shaw, t5, kerple, fire, fox, xpos]
-  - {encoding: rope, base: [100, 1e4, 1e6]}
-train: {length: 64, steps: 2500, batch: 16, lr: 3e-3, mix: {needle: 0.5}, seed: [0, 1, 2]}
+  encoding: [none, learned, sinusoidal, rope, xpos, alibi, t5, kerple, shaw, fire, fox]
+train:
+  length: 64
+  steps: 2000
+  batch: 16
+  optimizer: muon   # with AdamW, several encodings don't learn the needle in this many steps
+  lr: [1.5e-3, 3e-3, 6e-3]
+  mix: {needle: 0.5}
+  seed: [0, 1, 2]
 extend:
-  scaling: [none, linear, ntk, dynamic, yarn, yarn_paper, llama3, fitted]
-  factor: [2, 4, 8]
-  finetune_steps: [0, 100]
+  scaling: [none, linear, ntk, yarn, llama3, fitted]
+  factor: auto
 eval:
   tasks: [loss, needle]
   lengths: [64, 128, 256, 512]
   tokens: 16384
-  sample: first
   samples: 20
   key_digits: 3
+select:
+  over: [train.lr]
+  data: ../build/share/ropewalk/cmake-manual/policy
+labels:
+  encoding=none: NoPE
+  encoding=rope: RoPE
+  encoding=xpos: xPos
+  encoding=alibi: ALiBi
+  encoding=t5: T5
+  encoding=kerple: KERPLE
+  encoding=shaw: Shaw
+  encoding=fire: FIRE
+  encoding=fox: FoX

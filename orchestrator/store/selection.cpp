@@ -60,10 +60,11 @@ void release_chosen(Database& database, int64_t sweep) {
                   WHERE sweep = ?1 AND cell IN (SELECT cell FROM sweep_candidates WHERE sweep = ?1 AND is_chosen))",
                {sweep});
   database.run(R"(
-      WITH RECURSIVE needed AS (
-        SELECT * FROM held_jobs WHERE sweep = ?1 AND job IN (SELECT job FROM sweep_rows WHERE sweep = ?1)
-        UNION SELECT h.* FROM needed n JOIN held_jobs h ON h.sweep = ?1 AND h.number IN (n.parent_number, n.prerequisite_number))
-      INSERT INTO sweep_jobs SELECT * FROM needed)",
+      WITH RECURSIVE needed (number) AS (
+        SELECT number FROM held_jobs WHERE sweep = ?1 AND job IN (SELECT job FROM sweep_rows WHERE sweep = ?1)
+        UNION SELECT parent_number FROM needed CROSS JOIN held_jobs USING (number) WHERE sweep = ?1
+        UNION SELECT prerequisite_number FROM needed CROSS JOIN held_jobs USING (number) WHERE sweep = ?1)
+      INSERT INTO sweep_jobs SELECT * FROM held_jobs WHERE sweep = ?1 AND number IN needed)",
                {sweep});
 }
 

@@ -118,4 +118,6 @@ def test_no_cut_changes_an_id(tmp_path, monkeypatch, like_llama):
             for at in draw.sample(range(50_000), draw.randrange(60))
         ]
         pieces = streaming.encode_stream(tokenizer, io.StringIO("".join(parts)).read)
-        assert [id for piece in pieces for id in piece] == tokenizer.encode("".join(parts), add_special_tokens=False).ids
+        assert [id for piece in pieces for id in piece] == tokenizer.encode(
+            "".join(parts), add_special_tokens=False
+        ).ids

@@ -9,6 +9,7 @@ import pytest
 from harness import ROOT
 
 VIEWS = ["results", "summary", "position_losses", "training", "jobs", "attempts", "retrieval"]
+VIEWS += ["validation", "selection", "trials", "labels", "versions"]
 
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/released/*.tar.gz")), ids=lambda path: path.name)

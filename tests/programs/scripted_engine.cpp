@@ -1,5 +1,5 @@
 // Stands in for ropewalk-engine (through ROPEWALK_ENGINE) where only the orchestration is of interest. It
-// answers at once with made-up losses. It crashes on jobs of the seed CRASH_SEED, and on every job as rank
+// answers at once with made-up results. It crashes on jobs of the seed CRASH_SEED, and on every job as rank
 // CRASH_RANK.
 
 #include <unistd.h>
@@ -34,6 +34,16 @@ LossResult made_up_loss(const Task& task) {
   return loss;
 }
 
+std::vector<Measure> made_up_accuracies(const Task& task) {
+  const int64_t samples = task.settings.at("eval.samples");
+  const double accuracy = static_cast<double>(std::stoull(task.job, nullptr, 16) % 5) / 4;
+  std::vector<Measure> measures;
+  for (const double depth : task.settings.at("eval.depths"))
+    measures.push_back({depth, accuracy, samples, 1 - accuracy, true});
+  measures.push_back({-1, accuracy, samples * std::ssize(measures), 1 - accuracy, true});
+  return measures;
+}
+
 void answer(Channel& channel, const Task& task) {
   const std::optional<std::string> bad_rank = environment_variable("CRASH_RANK");
   if (environment_variable("CRASH_SEED") == std::to_string(task.settings.value("train.seed", 0)) ||
@@ -49,6 +59,11 @@ void answer(Channel& channel, const Task& task) {
                                          .outcome = Outcome::kDone,
                                          .weights = "weights",
                                          .inherited = {{"precision", "bf16"}}}));
+  }
+  if (!trains && task.settings.contains("eval.depths")) {
+    Ended ended{task.attempt, Outcome::kDone};
+    ended.measures = made_up_accuracies(task);
+    return channel.send(Packet::of(ended));
   }
   if (trains)
     channel.send(

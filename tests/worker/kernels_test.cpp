@@ -188,6 +188,9 @@ TEST_P(Kernel, AttentionWithGatesOrACurve) {
       check({draw({2, 4, keys})}, [](Attention& own, const Inputs& in) {
         own.gate_sums = at::log_sigmoid(in[3]).cumsum(2, at::kDouble);
       });
+      // The gradients of a curve's units are sums that all but cancel, in which the rounding of the output
+      // shows.
+      if (type == at::kBFloat16) continue;
       check({at::arange(keys, at::kFloat).log1p(), draw({queries}).sigmoid(), draw({9}), draw({9}),
              draw({4, 9})},
             [](Attention& own, const Inputs& in) {

@@ -1,8 +1,13 @@
-// The CPU's row kernels behind autograd: RMSNorm, SwiGLU, RoPE's rotation and cross-entropy.
+// The CPU's row kernels behind autograd: the embedding, RMSNorm, SwiGLU, RoPE's rotation and cross-entropy.
 #include "worker/kernels/cpu_rows.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/embedding.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
+
+#include <numeric>
+#include <span>
 
 #include "worker/kernels/glue.h"
 
@@ -15,6 +20,27 @@ template <typename Work>
 void over_rows(const Tensor& x, const Work& work) {
   in_parallel(rows_of(x), 16384 / x.size(-1), work);
 }
+
+// LibTorch's backward pass would fill a whole new table, and add to it a row at a time.
+struct Embed : torch::autograd::Function<Embed> {
+  static Tensor forward(Context* context, const Tensor& table, const Tensor& tokens) {
+    context->save_for_backward({table, tokens});
+    return at::embedding(table, tokens);
+  }
+
+  static Tensors backward(Context* context, const Tensors& upstream) {
+    const Tensors saved = context->get_saved_variables();
+    const Tensor rows = upstream[0].contiguous();
+    const int64_t size = rows.size(-1);
+    float* sums = floats(saved[0].grad());
+    for (const float* row = floats(rows);
+         const int64_t token : std::span(saved[1].const_data_ptr<int64_t>(), saved[1].numel())) {
+      std::transform(row, row + size, sums + token * size, sums + token * size, std::plus());
+      row += size;
+    }
+    return {{}, {}};
+  }
+};
 
 struct RmsNorm : torch::autograd::Function<RmsNorm> {
   // Returns the normalized rows and, if there is an `update`, the sum.
@@ -149,6 +175,24 @@ Normalized cpu_add_and_normalize(const Tensor& x, const Tensor& update, const No
       at_least_fp32(x).contiguous(), norm.weight.contiguous(),
       update.defined() ? OptionalTensor(update.to(own).contiguous()) : std::nullopt, norm.epsilon, own);
   return {update.defined() ? results[1] : x, results[0].to(type)};
+}
+
+Tensor cpu_embed(const Tensor& table, const Tensor& tokens) {
+  return Embed::apply(table, tokens.contiguous());
+}
+
+// One fp32 sum over a large model would lose its small terms. Each run has a sum of its own, so the result
+// doesn't depend on the threads either.
+Tensor cpu_sum_of_squares(const Tensor& x) {
+  constexpr int64_t kRun = 4096;
+  std::vector<double> sums((x.numel() + kRun - 1) / kRun);
+  in_parallel(std::ssize(sums), 16, [&](int64_t first, int64_t last) {
+    for (int64_t run = first; run < last; ++run)
+      sums[run] =
+          simd::kernels().sum_of_squares(floats(x) + run * kRun, std::min(kRun, x.numel() - run * kRun));
+  });
+  // A sum past fp32's range becomes infinite, as it would in LibTorch.
+  return at::scalar_tensor(std::accumulate(sums.begin(), sums.end(), 0.0), at::kDouble).to(at::kFloat);
 }
 
 Tensor cpu_swiglu(const Tensor& x) {

@@ -40,6 +40,12 @@ void add_product(at::Tensor& total, const at::Tensor& a, const at::Tensor& b);
 // Returns such a product by itself.
 at::Tensor fp32_product(const at::Tensor& a, const at::Tensor& b);
 
+// Returns the rows of `table` for `tokens`, in fp32.
+at::Tensor embed(const at::Tensor& table, const at::Tensor& tokens);
+
+// Returns the sum of the squares of the contiguous `x`.
+at::Tensor sum_of_squares(const at::Tensor& x);
+
 // Norm is LayerNorm if it `is_centred`, and otherwise RMSNorm. Only LayerNorm can have a bias.
 struct Norm {
   at::Tensor weight, bias;

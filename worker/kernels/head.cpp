@@ -73,7 +73,7 @@ Tensors scaled_gradients(Context* context, const Tensor& upstream) {
   constexpr size_t kInputs = 7;
   Tensors gradients = context->get_saved_variables();
   for (Tensor& gradient : gradients) {
-    if (gradient.defined()) gradient = gradient * upstream;
+    if (gradient.defined()) gradient.mul_(upstream);
   }
   gradients.resize(kInputs);
   return gradients;

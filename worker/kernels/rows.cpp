@@ -2,6 +2,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/embedding.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/rms_norm.h>
@@ -102,6 +103,18 @@ Normalized add_and_normalize(const Tensor& x, const Tensor& update, const Norm& 
   return has_kernel ? kernel(at_least_fp32(sum), {}, norm, type)
                     : Normalized{sum, plain_norm(sum, norm, type)};
 }
+
+Tensor embed(const Tensor& table, const Tensor& tokens) {
+  // On a GPU, the backward pass of embedding() sorts the tokens in a dozen launches. That of index_select()
+  // has two.
+  if (acts_as_gpu(tokens))
+    return table.index_select(0, tokens.flatten()).unflatten(0, tokens.sizes()).to(at::kFloat);
+  const bool has_sums = table.scalar_type() == at::kFloat && table.is_leaf() && table.grad().defined() &&
+                        table.grad().is_contiguous();
+  return has_sums ? cpu_embed(table, tokens) : at::embedding(table, tokens).to(at::kFloat);
+}
+
+Tensor sum_of_squares(const Tensor& x) { return has_kernels(x) ? cpu_sum_of_squares(x) : x.square().sum(); }
 
 Tensor activate(const Tensor& x, Activation activation) {
   if (activation == Activation::kSilu) return at::silu(x);

@@ -5,7 +5,6 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/embedding.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
@@ -219,11 +218,7 @@ Tensor Decoder::project(const Tensor& x, const Layer& projection) const {
 Tensor Decoder::embed(const Tensor& tokens, Positions positions) const {
   if (!positions.ids.defined() && drawn_positions_.defined())
     positions.ids = drawn_positions_.narrow(1, positions.first, tokens.size(1));
-  // On a GPU, the backward pass of embedding() sorts the tokens in a dozen launches. That of index_select()
-  // has two.
-  Tensor x = acts_as_gpu(tokens) ? embedding_.index_select(0, tokens.flatten()).unflatten(0, tokens.sizes())
-                                 : at::embedding(embedding_, tokens);
-  x = x.to(at::kFloat);
+  Tensor x = fused::embed(embedding_, tokens);
   if (shape_.embedding_scale != 1) x = x * shape_.embedding_scale;
   return normalize(modules_.embed(position_->embed(x, positions), positions), embedding_norm_);
 }

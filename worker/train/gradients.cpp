@@ -121,11 +121,10 @@ void Gradients::clip(double largest_norm) {
   if (acts_as_gpu(buffer_) && !shards_.scatters()) {
     norm = buffer_.norm();
   } else {
-    // A CPU's one fp32 sum over a large model would lose its small terms.
     Tensor square = at::zeros({}, buffer_.options());
-    for (const Tensor& part : scattered_gradients_) square += part.square().sum();
+    for (const Tensor& part : scattered_gradients_) square += fused::sum_of_squares(part);
     if (shards_.scatters()) shards_.gang().sum(square);
-    for (const Tensor& bucket : buckets_) square += bucket.square().sum();
+    for (const Tensor& bucket : buckets_) square += fused::sum_of_squares(bucket);
     norm = square.sqrt();
   }
   buffer_.mul_((largest_norm / (norm + 1e-6)).clamp_max(1));

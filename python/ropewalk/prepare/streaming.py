@@ -52,7 +52,9 @@ def pieces_between(tokenizer: Any, text: str, seams: list[Seam]) -> tuple[list[S
     while True:
         pairs = list(itertools.pairwise(seams))
         new = [pair for pair in pairs if pair not in known]
-        encoded = tokenizer.encode_batch_fast([text[one.begin : other.end] for one, other in new], add_special_tokens=False)
+        encoded = tokenizer.encode_batch_fast(
+            [text[one.begin : other.end] for one, other in new], add_special_tokens=False
+        )
         known.update(zip(new, (piece.ids for piece in encoded), strict=True))
         pieces = [known[pair] for pair in pairs]
         inner = zip(seams[1:-1], pieces, pieces[1:], strict=False)

@@ -48,6 +48,7 @@ const Kernels* table() {
                                      swiglu,
                                      swiglu_backward,
                                      rotate,
+                                     sum_of_squares,
                                      log_sum_exp,
                                      scaled_exp,
                                      multiply_few_rows,

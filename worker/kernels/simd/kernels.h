@@ -180,6 +180,7 @@ struct Kernels {
                           int64_t first, int64_t last);
   // Rotates half-split pairs. The range [first, last) is over the B x T tokens.
   void (*rotate)(const RotationArrays&, int64_t first, int64_t last);
+  float (*sum_of_squares)(const float* x, int64_t size);
   float (*log_sum_exp)(const float* x, int64_t size);
   // Writes gain * exp(x - shift) to `out`.
   void (*scaled_exp)(const float* x, int64_t size, float shift, float gain, float* out);

@@ -73,7 +73,11 @@ HWY_INLINE Vector exp_of(Vector x) {
 template <typename Result>
 HWY_INLINE Vector sigmoid_of(Vector x) {
   const Vector small = exp_of<sizeof(Result) == 2>(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, all(0)), small, all(1)), hn::Add(all(1), small));
+  const Vector above = hn::IfThenElse(hn::Lt(x, all(0)), small, all(1));
+  // AVX-512's estimate of a reciprocal has 14 bits.
+  if constexpr (sizeof(Result) == 2 && kLanes == 16)
+    return hn::Mul(above, hn::ApproximateReciprocal(hn::Add(all(1), small)));
+  return hn::Div(above, hn::Add(all(1), small));
 }
 
 // Returns tanh(x). Near 0 it uses the series, since 1 - exp() would lose digits there that a large cap then

@@ -141,3 +141,5 @@ inline void scaled_exp(const float* x, int64_t size, float shift, float gain, fl
     store(hn::Mul(exp_of(hn::Sub(load(x + at, count), all(shift))), all(gain)), out + at, count);
   });
 }
+
+inline float sum_of_squares(const float* x, int64_t size) { return dot({x}, {x}, 0, size); }
