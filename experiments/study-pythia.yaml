@@ -13,7 +13,7 @@ extend:
   - {scaling: linear, factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 2, finetune_positions: pose}
 eval:
   - {tasks: loss, lengths: [2048, 4096], tokens: 24576}
-  - {tasks: needle, lengths: 4096, samples: 4}
+  - {tasks: needle, lengths: 4096, tokens: 24576, samples: 4}
 labels:
   scaling=yarn: YaRN
   attention=rerope: ReRoPE
