@@ -37,6 +37,15 @@ CASES: list[tuple[dict[str, Any], dict[str, str]]] = [
         {"train": "training with FoX", "eval": "evaluation with FoX"},
     ),
     ({"model": NARROW, "position": {"encoding": "fire"}, "train": ONE_STEP}, {"train": "training with FIRE"}),
+    (
+        {
+            "model": NARROW,
+            "train": ONE_STEP,
+            "extend": TUNED | {"attention": "dual_chunk", "finetune_length": 8192},
+            "eval": {"lengths": 16384, "tokens": 16384},
+        },
+        {"finetune": "fine-tuning with Dual Chunk", "eval": "evaluating that"},
+    ),
     ({"model": NARROW, "train": ONE_STEP, "eval": {"tasks": "entropy", "lengths": 4096}}, {"eval": "entropy"}),
     ({"model": CHECKPOINT, "eval": {"lengths": 2048}}, {"eval": "a checkpoint's evaluation"}),
     ({"model": CHECKPOINT, "precision": "auto"}, {"trial": "its precision trial", "eval": "its evaluation in bf16"}),

@@ -45,6 +45,12 @@ class MemoryModel {
         fused_channels_(job.model.fused_channels()),
         scored_positions_(length_) {
     if (shape_.has_attention_sinks && fused_channels_ != 0) fused_channels_.reset();
+    // No fused kernel has the shape of sinks or of dual chunks within a window.
+    if (const auto* rope = std::get_if<position::Rope>(&job.model.encoding);
+        rope != nullptr && rope->far_keys && shape_.layer_kinds.find('L') != std::string::npos &&
+        (std::holds_alternative<AttentionSinks>(rope->far_keys->method) ||
+         std::holds_alternative<DualChunk>(rope->far_keys->method)))
+      fused_channels_.reset();
     if (job.model.positions.has_gaps() && std::holds_alternative<position::Alibi>(job.model.encoding))
       terms_ = std::max(terms_, AttentionTerms::kInKernel);
     if (const auto* evaluation = std::get_if<EvalSpec>(&job.work)) {
@@ -153,7 +159,10 @@ class MemoryModel {
     const double tile =
         keeps_feed_forward ? tokens_ : std::min(tokens_, real(positions_per_feed_forward_tile(on_gpu_)));
     // Under a split, a worker attends with its own heads at all positions.
-    const double attention = (on_gpu_ ? operand_bytes_ : kFloatBytes) *
+    // Far keys have queries and keys of their own, and an output that is merged.
+    const bool has_far_copies =
+        kind() == AttentionKind::kFused && *fused_channels_ == 0 && terms_ != AttentionTerms::kByDistance;
+    const double attention = (has_far_copies ? 2 : 1) * (on_gpu_ ? operand_bytes_ : kFloatBytes) *
                              real(2 * (heads_ + kv_heads()) * shape_.head_dim) * real(rows_ * length_);
     const int64_t outputs =
         (plan_.splits_sequence && with_matrix_inputs ? 1 : 0) + (shape_.has_attention_gate ? 2 : 0);

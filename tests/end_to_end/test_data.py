@@ -121,3 +121,17 @@ def test_no_cut_changes_an_id(tmp_path, monkeypatch, like_llama):
         assert [id for piece in pieces for id in piece] == tokenizer.encode(
             "".join(parts), add_special_tokens=False
         ).ids
+
+
+def test_digits_keep_their_groups_across_a_cut(monkeypatch):
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+
+    monkeypatch.syspath_prepend(ROOT / "python")
+    streaming = importlib.import_module("ropewalk.prepare.streaming")
+    vocabulary = {token: id for id, token in enumerate(["1", "2", " ", "11", "12", "111"])}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [("1", "1"), ("1", "2"), ("11", "1")]))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\d{1,3}"), "isolated")
+    for spaces in range(32700, 32703):
+        text = " " * spaces + "112" * 250 + "12" * 20 + " " * 33000
+        pieces = streaming.encode_stream(tokenizer, io.StringIO(text).read)
+        assert [id for piece in pieces for id in piece] == tokenizer.encode(text).ids

@@ -240,6 +240,9 @@ TEST_P(Kernel, ANanIsNeverLost) {
   const Tensor spoilt = x.clone();
   spoilt[0][0][3][2].fill_(NAN);
   EXPECT_TRUE(attend_in_tiles({x, spoilt, x}).slice(2, 3).isnan().all().item<bool>());
+  const Tensor one = draw({1}).fill_(1);
+  const fused::Curve curve{draw({40}).fill_(NAN), draw({40}).fill_(1), one, one, one.unsqueeze(0)};
+  EXPECT_TRUE(fused::tiled_attention({.q = x, .k = x, .v = x, .curve = curve}).isnan().all().item<bool>());
   EXPECT_TRUE(fused::gated(spoilt, fused::Activation::kSilu).isnan().any().item<bool>());
   EXPECT_TRUE(fused::cross_entropy(spoilt[0][0], at::randint(1, {40})).isnan().any().item<bool>());
 }

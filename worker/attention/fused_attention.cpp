@@ -233,32 +233,43 @@ std::vector<Tensor> merged_backward(const Attention& chunk, const Attended& merg
     const at::AutoGradMode with_gradients(true);
     return parts_of(chunk);
   }();
-  std::vector<Tensor> operands;
-  std::vector<Tensor> shares;
-  for (const Part& part : parts) {
-    const Primitive& primitive = part.primitive;
-    const auto gradients = primitive_backward(
-        primitive, {part.rows_of(merged.out), part.rows_of(merged.logsumexp)}, part.rows_of(out_gradient));
-    for (size_t index = 0; const Tensor& operand : {primitive.q, primitive.k, primitive.v}) {
-      if (operand.requires_grad()) {
-        operands.push_back(operand);
-        shares.push_back(gradients[index]);
-      }
-      ++index;
-    }
-  }
-  if (chunk.sink_logits.defined() && chunk.sink_logits.requires_grad()) {
-    operands.push_back(chunk.sink_logits);
-    shares.push_back(
-        fused::sink_logits_gradient(merged.out, merged.logsumexp, chunk.sink_logits, out_gradient));
-  }
   std::vector<Tensor> inputs = chunk.inputs();
   const auto is_wanted = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
   std::vector<Tensor> wanted;
   std::ranges::copy_if(inputs, std::back_inserter(wanted), is_wanted);
-  const std::vector<Tensor> found = torch::autograd::grad(operands, wanted, shares, /*retain_graph=*/false,
-                                                          /*create_graph=*/false, /*allow_unused=*/true);
-  for (size_t next = 0; Tensor& input : inputs) input = is_wanted(input) ? found[next++] : Tensor();
+  std::vector<Tensor> totals(wanted.size());
+  std::vector<Tensor> operands;
+  std::vector<Tensor> shares;
+  const auto add = [&](const Tensor& operand, const Tensor& share) {
+    if (!operand.requires_grad()) return;
+    operands.push_back(operand);
+    shares.push_back(share);
+  };
+  if (is_wanted(chunk.sink_logits))
+    add(chunk.sink_logits,
+        fused::sink_logits_gradient(merged.out, merged.logsumexp, chunk.sink_logits, out_gradient));
+  // Dual Chunk has three parts for each of its chunks, whose gradients together would grow with the square of
+  // T.
+  constexpr size_t kPartsAtOnce = 3;
+  for (size_t done = 0; const Part& part : parts) {
+    const Primitive& primitive = part.primitive;
+    const auto [q, k, v] = primitive_backward(
+        primitive, {part.rows_of(merged.out), part.rows_of(merged.logsumexp)}, part.rows_of(out_gradient));
+    add(primitive.q, q);
+    add(primitive.k, k);
+    add(primitive.v, v);
+    const bool is_last = ++done == parts.size();
+    if (operands.empty() || (!is_last && done % kPartsAtOnce != 0)) continue;
+    const std::vector<Tensor> found =
+        torch::autograd::grad(std::exchange(operands, {}), wanted, std::exchange(shares, {}),
+                              /*retain_graph=*/!is_last, /*create_graph=*/false, /*allow_unused=*/true);
+    for (size_t index = 0; index < found.size(); ++index) {
+      if (found[index].defined())
+        totals[index] =
+            totals[index].defined() ? fused::at_least_fp32(totals[index]) + found[index] : found[index];
+    }
+  }
+  for (size_t next = 0; Tensor& input : inputs) input = is_wanted(input) ? totals[next++] : Tensor();
   return inputs;
 }
 

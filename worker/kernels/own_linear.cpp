@@ -79,6 +79,7 @@ struct OwnLinear : torch::autograd::Function<OwnLinear> {
           weight.is_leaf() && weight.grad().defined() && !is_bf16(weight) && weight.grad().is_contiguous();
       const simd::Matrix sums =
           rows_in(adds ? weight.grad() : gradients[1] = at::empty(weight.sizes(), weight.options()));
+      if (rows == 0 && !adds) gradients[1].zero_();
       multiply({rows_in(y_gradient).transposed(), rows_in(saved[0]), sums, adds ? sums : simd::Matrix(),
                 outputs, inputs, rows, in_bf16});
     }

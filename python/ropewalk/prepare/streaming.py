@@ -6,6 +6,7 @@ either side, agree with the seam about the tokens around that boundary. Otherwis
 """
 
 import itertools
+import string
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,8 +37,14 @@ class Seam:
         return ids[len(ids) - len(agreeing) :] == agreeing
 
 
+def in_step_with_digits(text: str, begin: int) -> int:
+    """Some tokenizers group digits by twos, threes or fours from the start of their run, which a seam may not see."""
+    return begin - (begin - len(text[:begin].rstrip(string.digits))) % 12 if text[begin].isdigit() else begin
+
+
 def seams_in(tokenizer: Any, text: str) -> list[Seam]:
-    begins = range(PIECE_CHARACTERS, len(text) - PIECE_CHARACTERS, PIECE_CHARACTERS)
+    places = range(PIECE_CHARACTERS, len(text) - PIECE_CHARACTERS, PIECE_CHARACTERS)
+    begins = [in_step_with_digits(text, place) for place in places]
     texts = [text[begin : begin + SEAM_CHARACTERS] for begin in begins]
     return [
         Seam(begin, begin + SEAM_CHARACTERS, encoded.ids, len(encoded) // 2)

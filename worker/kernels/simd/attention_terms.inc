@@ -179,7 +179,8 @@ class HeadTerms {
       return hn::Mul(load(by_distance + lane - key), load(by_query + lane));
     }
     HWY_INLINE hn::Mask<Floats> is_active(Vector input) const {
-      return hn::Gt(hn::MulAdd(input, all(weight), all(offset)), all(0));
+      // A NaN counts as active, so that it shows.
+      return hn::Not(hn::Le(hn::MulAdd(input, all(weight), all(offset)), all(0)));
     }
   };
 
@@ -210,7 +211,6 @@ class HeadTerms {
       const float weight = curve.weights[unit];
       const float offset = curve.offsets[unit];
       const float gain = curve.gains[head_ * curve.units + unit];
-      // A NaN counts as active, so that it shows.
       const bool is_idle_at_low = weight * low + offset <= 0;
       if (is_idle_at_low != (weight * high + offset <= 0)) {
         visit(Piece{linear.by_distance, linear.by_query, weight, offset, gain * weight, gain * offset,

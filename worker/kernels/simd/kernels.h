@@ -135,8 +135,8 @@ struct NormArrays {
   float* sum = nullptr;
 };
 
-// NormGradients holds those of RMSNorm. `sum` may be null, and is added to what reaches `x` through the norm.
-// `update` may be null too, and gets a copy of `x`. The kernel adds to `weight`.
+// NormGradients holds those of RMSNorm. The kernel adds to `weight`. Where there was an update, `sum` is
+// added to what reaches `x` through the norm, and `update` gets a copy of that. Otherwise both are null.
 struct NormGradients {
   const void* y;
   const float* sum;

@@ -44,12 +44,17 @@ inline void rms_norm_backward(const NormArrays& arrays, const NormGradients& gra
           hn::Mul(all(hn::ReduceSum(kFloats, along) / static_cast<float>(arrays.size)), gain);
       by_vectors(arrays.size, [&](int64_t at, int64_t count) HWY_ATTR {
         const Vector direct = hn::Mul(load(upstream + at, count), load(arrays.weight + at, count));
+        store(hn::Mul(hn::NegMulAdd(load(x + at, count), shrink, direct), gain),
+              gradients.x + row * arrays.size + at, count);
+      });
+      if (gradients.sum == nullptr) continue;
+      // In a loop of its own this add can't fuse with that product, so activation checkpointing changes no
+      // bit.
+      by_vectors(arrays.size, [&](int64_t at, int64_t count) HWY_ATTR {
         const int64_t place = row * arrays.size + at;
-        const Vector whole =
-            hn::MulAdd(hn::NegMulAdd(load(x + at, count), shrink, direct), gain,
-                       gradients.sum == nullptr ? all(0) : load(gradients.sum + place, count));
+        const Vector whole = hn::Add(load(gradients.x + place, count), load(gradients.sum + place, count));
         store(whole, gradients.x + place, count);
-        if (gradients.update != nullptr) store(whole, static_cast<Value*>(gradients.update) + place, count);
+        store(whole, static_cast<Value*>(gradients.update) + place, count);
       });
     }
   });
