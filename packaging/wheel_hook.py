@@ -13,7 +13,7 @@ class ProgramsHook(BuildHookInterface):  # type: ignore[misc]
         package = Path(self.root)
         if (package / "dev").exists():
             # pip's variables would hide the build's own Python packages from it.
-            command = ["env", "-u", "PYTHONPATH", "-u", "PYTHONNOUSERSITE", package / "dev", "package", "--unpacked"]
+            command = ["env", "-u", "PYTHONPATH", "-u", "PYTHONNOUSERSITE", f"{package}/dev", "package", "--unpacked"]
             package = Path(subprocess.check_output(command, text=True).strip())
         build_data["force_include"] = {str(package / "share/ropewalk/python/ropewalk"): "ropewalk"} | {
             str(package / name): f"ropewalk/programs/{name}" for name in ("bin", "lib", "share", "THIRD_PARTY")

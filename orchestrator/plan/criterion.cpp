@@ -65,8 +65,8 @@ Criterion::Criterion(const Sweep& sweep, const Grid& grid, DerivedChoices& deriv
              .selects = over != nullptr || has_data_ || has("data.task"),
              .is_search = sweep.is_search};
   const Origin& origin = metric != nullptr ? metric->origin : sweep.origin;
-  if (!tasks_by_metric().contains(tuning_.metric) ||
-      !tasks.contains(task_ = tasks_by_metric().at(tuning_.metric)))
+  if (tasks_by_metric().contains(tuning_.metric)) task_ = tasks_by_metric().at(tuning_.metric);
+  if (!tasks.contains(task_))
     refuse(origin, "the metric '{}' is not measured here; the tasks are {}", tuning_.metric,
            fmt::join(tasks, ", "));
   if (task_ == "entropy") refuse(origin, "no entropy is better than another, so it can't be aimed at");

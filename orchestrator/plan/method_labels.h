@@ -3,6 +3,7 @@
 
 #include "orchestrator/plan/plan.h"
 #include "orchestrator/sweep/cell.h"
+#include "orchestrator/sweep/sweep_file.h"
 
 namespace ropewalk {
 

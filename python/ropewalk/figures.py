@@ -174,7 +174,7 @@ def compose(panels: list[Panel], inches: float) -> Figure:
             lines |= draw_curves(axes, panel, each)
     if maps:
         bar = figure.colorbar(image, ax=figure.axes, label=maps[0]["quantity"], aspect=25 * rows, pad=0.02)
-        bar.outline.set_visible(False)  # type: ignore[operator]
+        bar.outline.set_visible(False)
     if lines:
         add_legend(figure, lines)
     return figure

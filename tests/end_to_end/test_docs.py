@@ -83,7 +83,7 @@ def test_the_commands_that_only_read(scripted):
     shown = [
         line
         for page in ROOT.glob("docs/*.md")
-        for line in re.findall(r"^    ropewalk ((?:results|spectrum) .*)", page.read_text(), re.MULTILINE)
+        for line in re.findall(r"^    ropewalk ((?:results|spectrum) [^>\n]*)", page.read_text(), re.MULTILINE)
     ]
     assert len(shown) >= 2
     for line in shown:

@@ -59,7 +59,7 @@ def test_muon_and_a_trunk_in_shards(project):
     project.run("--out", "alone")
     for shard in ("optimizer", "all"):
         run_in_gang(project, 3, shard, "batch", tolerance=1e-3)
-        assert list((project.path / f"3 {shard} batch/checkpoints").glob("*-5.shards/*"))
+        assert list((project.path / f"3 {shard} batch/checkpoints").glob("*.trunk/5.shards/*"))
 
 
 @with_hosts

@@ -42,7 +42,7 @@ def test_labels_replace_the_keys_that_they_name_and_leave_out_what_is_shared(scr
         "--set", "extend.factor=[2, 4]", "--set", "position={base: [100, 1e4]}", "--set", 'labels={"base=100,1e4": Any}'
     )
     assert labels(scripted, "--where", "scaling=yarn") == [
-        f"base {base} x{factor}" for base in (100, 10000) for factor in (2, 4)
+        f"Any base {base} x{factor}" for base in (100, 10000) for factor in (2, 4)
     ]
     for key, cause in {
         "encoding=t5": "matches no cell",
