@@ -5,15 +5,15 @@ data:
   eval: ../build/share/ropewalk/cmake-manual/manual
 model: {pretrained: EleutherAI/pythia-70m}
 extend:
-  - {scaling: [none, linear, ntk, dynamic, yarn, llama3], factor: 2}
+  - {scaling: [none, linear, ntk, dynamic, yarn, yarn_paper, llama3], factor: 2}
   - {scaling: fitted, factor: 2, fit_steps: 20}
   - {attention: [rerope, self_extend, dual_chunk]}
   # Both fine-tunings see the same number of tokens.
-  - {scaling: linear, factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 1}
-  - {scaling: linear, factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 2, finetune_positions: pose}
+  - {scaling: [linear, yarn], factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 1}
+  - {scaling: [linear, yarn], factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 2, finetune_positions: pose}
 eval:
   - {tasks: loss, lengths: [2048, 4096], tokens: 24576}
-  - {tasks: needle, lengths: 4096, tokens: 24576, samples: 4}
+  - {tasks: needle, lengths: [2048, 4096], tokens: 24576, samples: 4}
 labels:
   scaling=yarn: YaRN
   attention=rerope: ReRoPE

@@ -5,13 +5,14 @@ data:
   eval: ../build/share/ropewalk/cmake-manual/manual
 model: {dim: 64, layers: 2, heads: 4}
 position:
-  encoding: [none, learned, sinusoidal, rope, xpos, alibi, t5, kerple, shaw, fire, fox]
+  - encoding: [none, learned, sinusoidal, rope, xpos, alibi, t5, kerple, shaw, fire]
+  - {encoding: fox, fox_bias: [0, 4]}   # gates that begin half shut, as in the paper, or nearly open
 train:
   length: 64
   steps: 2000
   batch: 16
   optimizer: muon   # with AdamW, several encodings don't learn the needle in this many steps
-  lr: [1.5e-3, 3e-3, 6e-3]
+  lr: [7.5e-4, 1.5e-3, 3e-3, 6e-3]
   mix: {needle: 0.5}
   seed: [0, 1, 2]
 extend:

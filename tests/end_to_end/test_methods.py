@@ -8,6 +8,7 @@ import pytest
 import torch
 from formulas import FORMULAS
 from harness import ROOT, probe, real_text
+from safetensors.torch import load_file
 
 BASE = {"model.dim": 32, "model.layers": 3, "model.heads": 4, "model.kv_heads": 2, "model.ffn_dim": 24}
 BASE |= {"position.encoding": "rope", "position.base": 100, "train.length": 16}
@@ -102,6 +103,15 @@ def test_positions_with_gaps(tmp_path, encoding, documents):
 
 def test_xpos_where_its_factors_outgrow_fp32(tmp_path):
     compare(tmp_path, CASES["xpos"] | {"model.layers": 1, "model.dim": 16, "model.attention_cap": 3}, 2400, 1)
+
+
+@pytest.mark.parametrize("settings,bias", [({}, 0), ({"position.fox_bias": 4}, 4)])
+def test_the_gates_of_fox_begin_at_their_bias(project, settings, bias):
+    project.write(position={"encoding": "fox"}, train={"steps": 1, "lr": 1e-12})
+    project.run(*(f"--set={key}={value}" for key, value in settings.items()))
+    (checkpoint,) = (project.folder / "checkpoints").glob("*.safetensors")
+    biases = torch.cat([weight for name, weight in load_file(checkpoint).items() if "gate.bias" in name])
+    torch.testing.assert_close(biases, torch.full_like(biases, bias))
 
 
 def test_the_plain_t5_buckets_are_those_of_transformers():

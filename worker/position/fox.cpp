@@ -11,9 +11,10 @@ namespace {
 // gates that lie after its key, up to its query.
 class Fox : public PositionEncoding {
  public:
-  explicit Fox(const EncodingSetup& setup)
+  Fox(const position::Fox& spec, const EncodingSetup& setup)
       : gate_(setup.add_per_layer("gate", {setup.shape.heads, setup.shape.dim})),
-        gate_bias_(setup.add_per_layer("gate.bias", {setup.shape.heads}, Initializer::constant(0))) {}
+        gate_bias_(setup.add_per_layer("gate.bias", {setup.shape.heads},
+                                       Initializer::constant(spec.initial_bias))) {}
 
   Tensor key_features(int64_t layer, const Tensor& input) const override {
     return at::log_sigmoid(at::linear(input.to(at::kFloat), gate_[layer], gate_bias_[layer])).transpose(1, 2);
@@ -30,8 +31,8 @@ class Fox : public PositionEncoding {
 
 }  // namespace
 
-std::unique_ptr<PositionEncoding> make_encoding(const position::Fox& /*spec*/, const EncodingSetup& setup) {
-  return std::make_unique<Fox>(setup);
+std::unique_ptr<PositionEncoding> make_encoding(const position::Fox& spec, const EncodingSetup& setup) {
+  return std::make_unique<Fox>(spec, setup);
 }
 
 }  // namespace ropewalk

@@ -3,7 +3,7 @@
 import torch
 
 CASES = {"": {}, "windowed": {"pattern": "LG", "window": 7}}
-AXES = {}
+AXES = {"fox_bias": [0, 4]}
 
 
 def bias(at):
