@@ -15,6 +15,7 @@ eval:
   - {tasks: loss, lengths: [2048, 4096], tokens: 24576}
   - {tasks: needle, lengths: [2048, 4096], tokens: 24576, samples: 4}
 labels:
+  scaling=ntk: NTK
   scaling=yarn: YaRN
   attention=rerope: ReRoPE
   attention=self_extend: Self-Extend

@@ -36,4 +36,7 @@ labels:
   encoding=kerple: KERPLE
   encoding=shaw: Shaw
   encoding=fire: FIRE
-  encoding=fox: FoX
+  "encoding=fox,fox_bias=0": FoX
+  "encoding=fox,fox_bias=4": FoX, open gates
+  scaling=ntk: NTK
+  scaling=yarn: YaRN

@@ -7,10 +7,11 @@
 
 namespace ropewalk {
 
-// The first seven are Okabe and Ito's colours, less their yellow, which is faint on white. The rest are Paul
-// Tol's.
+// The first seven are Okabe and Ito's colours, less their yellow, which is faint on white. The next six are
+// Paul Tol's. Sixteen are enough for a sweep of every encoding and the usual scalings.
 inline constexpr std::array kColours = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
-                                        "#000000", "#882255", "#999933", "#332288", "#44aa99", "#888888"};
+                                        "#000000", "#882255", "#999933", "#332288", "#44aa99", "#888888",
+                                        "#ee3377", "#664400", "#88cc22", "#aa44ff"};
 
 // Palette numbers the methods of a run folder in the order of its sweeps, so that each has one colour in
 // every figure, whatever a filter leaves out.

@@ -91,7 +91,8 @@ class Labeller {
     for (const std::string& key : shown) {
       std::set<Json> values;
       for (const Json& config : configs_) values.insert(config_lookup(config)(key));
-      const bool is_detail = holds_numbers(setting_named(key)) || key.ends_with(".formula");
+      const bool is_detail =
+          holds_numbers(setting_named(key)) || key.ends_with(".formula") || key == "data.train";
       if (is_detail && key != "extend.finetune_steps" && values.size() > 1) values.erase(nullptr);
       if (values.size() == 1 && !values.begin()->is_null()) shared.push_back(key);
     }

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.transforms import ScaledTranslation
 
 Panel = dict[str, Any]
 
@@ -58,7 +59,11 @@ def length_text(length: int) -> str:
 def draw_curves(axes: Axes, panel: Panel, inches: float) -> dict[str, Line2D]:
     """Returns the lines by their labels."""
     lines = {}
-    for curve in panel["curves"]:
+    count = len(panel["curves"])
+    for index, curve in enumerate(panel["curves"]):
+        # Bars at one length would hide each other, so their curves stand a little apart.
+        inches_aside = (index - (count - 1) / 2) * min(0.013, 0.15 / count) if "low" in curve else 0
+        transform = axes.transData + ScaledTranslation(inches_aside, 0, axes.figure.dpi_scale_trans)
         has_marks = len(curve["x"]) <= 24 and panel.get("is_by_length", False)
         (lines[curve["label"]],) = axes.plot(
             curve["x"],
@@ -71,22 +76,25 @@ def draw_curves(axes: Axes, panel: Panel, inches: float) -> dict[str, Line2D]:
             else None,
             markersize=3.2,
         )
+        lines[curve["label"]].set_transform(transform)
         if "low" in curve:
             low, high = (numpy.array(curve[end], float) for end in ("low", "high"))
-            axes.vlines(curve["x"], low, high, color=curve["colour"], linewidth=0.7)
+            axes.vlines(curve["x"], low, high, color=curve["colour"], linewidth=0.7).set_transform(transform)
     for length in panel.get("trained", []):
         axes.axvline(length, color="0.5", linestyle="dotted", linewidth=0.7, zorder=0)
         if len(panel["trained"]) == 1:
             axes.annotate(
                 "trained",
                 (length, 1),
-                (2, -1),
+                (0, 1),
                 xycoords=("data", "axes fraction"),
                 textcoords="offset points",
-                va="top",
+                ha="center",
+                va="bottom",
                 fontsize=6.5,
                 color="0.4",
             )
+            axes.set_title(axes.get_title(), pad=11)
     axes.grid(axis="y", color="0.92", linewidth=0.5)
     axes.set_axisbelow(True)
     if panel.get("is_by_length"):

@@ -146,3 +146,11 @@ def test_a_label_keeps_the_users_names_and_says_who_is_tuned(scripted):
 
     assert labels() == ["RoPE", "RoPE + YaRN tuned 5", "RoPE new base"]
     assert labels("--where=scaling=yarn") == ["RoPE + YaRN"]
+
+
+def test_a_label_leaves_out_the_one_text_that_a_checkpoint_is_fitted_to(scripted):
+    scripted.checkpoint("model")
+    scripted.write_for_checkpoint("model", 64, extend={"scaling": ["none", "fitted"], "factor": 2})
+    (scripted.path / "other.txt").write_text(" ".join(map(str, range(5000))))
+    scripted.run("--set", "data.train=other.txt")
+    assert [row["label"] for row in scripted.json("results", "--pivot", "--columns=label")] == ["unchanged", "fitted"]
