@@ -11,6 +11,7 @@ def against_peer(bench: Bench) -> None:
     import yaml
 
     sweep = yaml.safe_load((ROOT / "benchmarks/reference.yaml").read_text())
+    sweep["data"]["train"] = str(bench.text)
     sweep["train"]["steps"] = bench.steps
     ours = bench.run_sweep(sweep)
     print_header(f"{bench.steps} steps", "seconds", "as a multiple of Ropewalk's")
