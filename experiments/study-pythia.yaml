@@ -12,7 +12,7 @@ extend:
   - {scaling: [linear, yarn], factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 1}
   - {scaling: [linear, yarn], factor: 2, finetune_method: lora, finetune_steps: 20, finetune_batch: 2, finetune_positions: pose}
 eval:
-  - {tasks: loss, lengths: [2048, 4096], tokens: 40960}
+  - {tasks: loss, lengths: [2048, 4096], tokens: 24576}
   - {tasks: needle, lengths: [2048, 4096], tokens: 24576, samples: 4}
 labels:
   scaling=ntk: NTK
