@@ -74,8 +74,9 @@ def test_names_and_paths_stay_text(project, ending):
 
 @with_hosts
 def test_a_sweep_outlives_a_killed_host_and_one_that_is_cut_off(project):
+    # The trainings must be caught under way in two launches, also where the machine's load changes meanwhile.
     project.write(
-        train={"steps": steps_lasting(3), "seed": [0, 1, 2]}, resources={"checkpoint_seconds": 0.3, "lease_seconds": 4}
+        train={"steps": steps_lasting(8), "seed": [0, 1, 2]}, resources={"checkpoint_seconds": 0.3, "lease_seconds": 4}
     )
     (project.path / "hosts").write_text("node1 slots=1\nnode2 slots=1\nnode3 slots=1\n")
     # One core for each, so that they round as the undisturbed workers do.
